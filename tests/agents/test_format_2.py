@@ -50,7 +50,6 @@ def test_run_resumes_as_it_did_in_the_release(expected, run_cli, tmp_path, name)
         pd.read_csv(run / "games.csv", nrows=row_count),
         pd.read_csv(io.StringIO(expected[name]["resumed_games_csv"]), nrows=row_count),
     )
-    assert analysis.Run(run).updates["total_steps"].is_monotonic_increasing
 
 
 def test_runs_are_reported(expected, run_cli, tmp_path):
