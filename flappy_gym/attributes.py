@@ -15,11 +15,12 @@ from flappy_gym.engines.courses import decode_course_set
 from flappy_gym.games import GameSpec, get_game, get_game_names
 from flappy_gym.games.spec import THEMES
 from flappy_gym.preprocess import AnyStep
+from flappy_gym.serialization import SpecAttribute
 
 _FIXED_KWARGS = ("pixels", "course", "rewards", "frame_skip", "preprocess", "theme", "engine", "max_episode_steps")
 
 
-class EnvAttributes:
+class EnvAttributes(SpecAttribute):
     """Exposes each keyword as an attribute. Assigning one either takes effect or raises AttributeError."""
 
     core: EnvCore

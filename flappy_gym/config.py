@@ -14,6 +14,7 @@ from flappy_gym.games import MAX_EPISODE_STEPS, GameProperties, GameSpec, get_ga
 from flappy_gym.games.spec import MAX_SCREEN_SIDE, THEMES
 from flappy_gym.preprocess import AnyStep, parse_pipeline
 from flappy_gym.preprocess.parsing import PipelineLike
+from flappy_gym.serialization import decode_keyword
 
 RENDER_MODES = ["human", "rgb_array"]
 # PLE's five keys. No game pays "negative" or "win".
@@ -65,6 +66,7 @@ def parse_env_config(
     options: Mapping[str, object],
 ) -> EnvConfig:
     """Validate the keywords that `GameEnv` documents."""
+    game, course, preprocess = map(decode_keyword, (game, course, preprocess))
     spec = game if isinstance(game, GameSpec) else get_game(game)
     engine = EngineConfig(
         options=spec.resolve_options(options),

@@ -1,5 +1,6 @@
 """The memory and CPU limits of this process: the machine's, its cgroups' (Docker, Slurm) and its rlimits."""
 
+import ctypes
 import functools
 import math
 import os
@@ -22,7 +23,9 @@ def get_cpu_count() -> int:
 def get_memory_limit() -> float:
     """Return the lowest limit on this process's memory, in bytes."""
     if sys.platform == "win32":
-        return math.inf  # Windows commits memory on allocation, so NumPy raises MemoryError itself.
+        status = (ctypes.c_uint64 * 8)(64)  # a MEMORYSTATUSEX: its size in bytes, then ullTotalPhys
+        ctypes.windll.kernel32.GlobalMemoryStatusEx(status)
+        return status[1]
     import resource
 
     limits = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]

@@ -68,9 +68,13 @@ def get_game(name: str) -> GameSpec:
     return resolved
 
 
+def is_registered(spec: GameSpec) -> bool:
+    return spec.name in _GAMES and get_game(spec.name) is spec
+
+
 def _reduce_game(spec: GameSpec) -> tuple[Callable[..., GameSpec], tuple[Any, ...]]:
     """Pickle a registered game by name, since the functions of a plugin file are not importable."""
-    if spec.name in _GAMES and get_game(spec.name) is spec:
+    if is_registered(spec):
         return get_game, (spec.name,)
     return functools.partial(
         GameSpec, **{field.name: getattr(spec, field.name) for field in dataclasses.fields(spec)}

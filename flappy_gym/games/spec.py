@@ -199,6 +199,9 @@ class GameSpec:
                         f"{self.name}: option {name} needs an integer field for {option.low} to {option.high}"
                     )
 
+    def __deepcopy__(self, memo: object) -> GameSpec:
+        return self  # it is immutable, and kernels are cached by its identity
+
     def resolve_options(self, options: Mapping[str, object]) -> dict[str, int]:
         """Validate `options` and add the defaults of those left out.
 

@@ -1,7 +1,8 @@
 """The base classes of preprocessing steps."""
 
+import dataclasses
 from abc import ABC, abstractmethod
-from typing import Final
+from typing import Any, Final
 
 import numpy as np
 from gymnasium.spaces import Box
@@ -63,6 +64,11 @@ class TemporalStep(ABC):
 
 
 AnyStep = Step | TemporalStep
+
+
+def get_step_attributes(step: AnyStep) -> dict[str, Any]:
+    fields = dataclasses.fields(step) if dataclasses.is_dataclass(step) else ()
+    return {field.name: getattr(step, field.name) for field in fields} | vars(step)
 
 
 def get_image_size(step: Step, shape: tuple[int, ...]) -> tuple[int, int]:

@@ -119,6 +119,8 @@ class Resize(Step):
 class ChannelOrder(Rearrangement):
     """Moves the axis of the colors or of the stacked frames. A gray image gains that axis.
 
+    A stack of color frames gets one axis for both, oldest frame first, as from SB3's `VecFrameStack`.
+
     Args:
         order: "first" or "last".
     """
@@ -129,14 +131,15 @@ class ChannelOrder(Rearrangement):
         validation.validate_choice("ChannelOrder's order", self.order, ("first", "last"))
 
     def space(self, space: Box) -> Box:
-        if len(space.shape) not in (2, 3):
-            raise ValueError(f"{self} takes an image or a stack of gray images, not shape {space.shape}")
+        if len(space.shape) not in (2, 3, 4):
+            raise ValueError(f"{self} takes an image or a stack of images, not shape {space.shape}")
         return super().space(space)
 
     def __call__(self, frames: np.ndarray) -> np.ndarray:
         axis = 1 if self.order == "first" else 3
         if frames.ndim == 3:
             return np.expand_dims(frames, axis)
-        # As in SB3, the shorter of the two outer axes holds the channels.
-        channel_axis = 1 if frames.shape[1] < frames.shape[3] else 3
-        return np.stack(tuple(np.moveaxis(frames, channel_axis, 0)), axis)
+        images = frames.swapaxes(0, 1) if frames.ndim == 5 else [frames]
+        # As in SB3, the shorter of an image's two outer axes holds the channels.
+        channel_axis = 1 if frames.shape[-3] < frames.shape[-1] else 3
+        return np.stack([channel for image in images for channel in np.moveaxis(image, channel_axis, 0)], axis)

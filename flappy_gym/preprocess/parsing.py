@@ -10,7 +10,7 @@ from flappy_gym.preprocess.pipeline import bind_palette, validate_step_order
 
 type PipelineLike = str | Sequence[AnyStep] | None
 
-_STEPS: dict[str, type[AnyStep]] = {}
+STEP_CLASSES: dict[str, type[AnyStep]] = {}
 
 
 def register_step[StepClass: type[AnyStep]](cls: StepClass) -> StepClass:
@@ -27,14 +27,14 @@ def register_step[StepClass: type[AnyStep]](cls: StepClass) -> StepClass:
     """
     if not (isinstance(cls, type) and issubclass(cls, AnyStep)):
         raise TypeError(f"register_step takes a subclass of flappy_gym.preprocess.Step, not {cls!r}")
-    if _STEPS.setdefault(cls.__name__, cls) is not cls:
+    if STEP_CLASSES.setdefault(cls.__name__, cls) is not cls:
         raise ValueError(f"a step named {cls.__name__!r} is already registered")
     return cls
 
 
 def get_step_names() -> tuple[str, ...]:
     """Return the names of the registered steps."""
-    return tuple(_STEPS)
+    return tuple(STEP_CLASSES)
 
 
 def parse_pipeline(
@@ -61,7 +61,7 @@ def parse_pipeline(
     if not isinstance(steps, Sequence) or not all(isinstance(step, AnyStep) for step in steps):
         raise ValueError(
             f"preprocess must be {', '.join(map(repr, named))} or a list of steps such as 'Grayscale(), Stack(4)', "
-            f"not {preprocess!r}. The registered steps are {', '.join(_STEPS)}"
+            f"not {preprocess!r}. The registered steps are {', '.join(STEP_CLASSES)}"
         )
     validate_step_order(steps)
     return tuple(bind_palette(step, game, options) for step in steps)
@@ -74,7 +74,7 @@ def _parse_text(text: str) -> list[AnyStep] | None:
         calls: list[Any] = body.elts if isinstance(body, ast.Tuple | ast.List) else [body]
         parsed = [
             (
-                _STEPS[call.func.id],
+                STEP_CLASSES[call.func.id],
                 [ast.literal_eval(argument) for argument in call.args],
                 {keyword.arg: ast.literal_eval(keyword.value) for keyword in call.keywords},
             )

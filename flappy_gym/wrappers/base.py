@@ -5,12 +5,14 @@ from typing import Any
 
 import gymnasium
 import numpy as np
+from gymnasium.envs.registration import EnvSpec
 from gymnasium.utils import RecordConstructorArgs
 from gymnasium.vector import VectorEnv, VectorWrapper
 
 from flappy_gym import validation
 from flappy_gym.config import Seed
 from flappy_gym.heuristics import Heuristic, compute_influence
+from flappy_gym.serialization import SerializableEnvSpec
 
 
 class DispatchingWrapper(gymnasium.Wrapper, RecordConstructorArgs):
@@ -22,6 +24,10 @@ class DispatchingWrapper(gymnasium.Wrapper, RecordConstructorArgs):
     @classmethod
     def _wrap_vector_env(cls, env: VectorEnv, *args: Any, **kwargs: Any) -> VectorWrapper:
         raise NotImplementedError
+
+    @property
+    def spec(self) -> EnvSpec | None:  # type: ignore[override]
+        return SerializableEnvSpec.from_spec(super().spec)
 
 
 def get_reset_mask(options: Mapping[str, Any] | None, num_envs: int) -> np.ndarray:

@@ -14,6 +14,7 @@ from flappy_gym import validation
 from flappy_gym.config import Seed, parse_seeds
 from flappy_gym.heuristics import RULES, Heuristic
 from flappy_gym.heuristics.mixer import Mixer, MixingResult
+from flappy_gym.serialization import decode_keyword
 from flappy_gym.wrappers.base import DispatchingWrapper, InfluenceSchedule, VectorAdviceWrapper, get_reset_mask
 
 ACTION_KINDS = ("probability", "discrete")
@@ -66,6 +67,7 @@ class HeuristicMixing(_MixingAttributes, InfluenceSchedule, DispatchingWrapper):
         rule: str = "scale",
         actions: str = "probability",
     ) -> None:
+        heuristic = decode_keyword(heuristic)
         RecordConstructorArgs.__init__(
             self, heuristic=heuristic, influence=influence, decay=decay, rule=rule, actions=actions
         )

@@ -16,6 +16,7 @@ from flappy_gym.config import Seed
 from flappy_gym.games import Palette
 from flappy_gym.preprocess import AnyStep, HistoryOp, Pipeline
 from flappy_gym.preprocess.pipeline import bind_palette, compute_spaces, validate_step_order
+from flappy_gym.serialization import decode_keyword
 from flappy_gym.vector import batch_box
 from flappy_gym.wrappers.base import DispatchingWrapper, get_reset_mask
 
@@ -93,6 +94,7 @@ class Preprocess(DispatchingWrapper, gymnasium.ObservationWrapper):
     _make_step: ClassVar[Callable[..., AnyStep]] = staticmethod(lambda step: step)
 
     def __init__(self, env: gymnasium.Env, step: AnyStep) -> None:
+        step = decode_keyword(step)
         RecordConstructorArgs.__init__(self, **({"step": step} if type(self) is Preprocess else vars(step)))
         gymnasium.ObservationWrapper.__init__(self, env)
         self._runner = _StepRunner(env, step, env.observation_space, 1)
@@ -204,6 +206,7 @@ class Binarise(Preprocess):
     def __init__(
         self, env: gymnasium.Env, value: int = 1, *, palette: Palette | None = None, allow_blended: bool = False
     ) -> None:
+        palette = decode_keyword(palette)
         super().__init__(env, preprocess.Binarise(value, palette=palette, allow_blended=allow_blended))
 
 
@@ -242,7 +245,7 @@ class Stack(Preprocess):
 
 
 class ChannelOrder(Preprocess):
-    """Puts the colors or the stacked frames "first" or "last".
+    """Puts the colors or the stacked frames "first" or "last". A stack of color frames gets one axis for both.
 
     Args:
         env: The env or vector env to wrap.

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from flappy_gym import validation
 from flappy_gym.heuristics import Adviser, Heuristic, compute_shaping_reward
+from flappy_gym.serialization import decode_keyword
 from flappy_gym.wrappers.base import DispatchingWrapper, InfluenceSchedule, VectorAdviceWrapper
 
 
@@ -35,6 +36,7 @@ class HeuristicShaping(InfluenceSchedule, DispatchingWrapper):
     def __init__(
         self, env: gymnasium.Env, heuristic: Heuristic = "gap", influence: float = 0.4, decay: float = 1.0
     ) -> None:
+        heuristic = decode_keyword(heuristic)
         RecordConstructorArgs.__init__(self, heuristic=heuristic, influence=influence, decay=decay)
         gymnasium.Wrapper.__init__(self, env)
         self._heuristic, self.influence, self.decay = heuristic, influence, decay

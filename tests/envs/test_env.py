@@ -3,6 +3,7 @@
 import copy
 import functools
 import inspect
+import multiprocessing
 import pickle
 from concurrent.futures import ThreadPoolExecutor
 
@@ -147,7 +148,7 @@ def test_a_copy_continues_identically(game, clone):
     assert_same(collect_rollout(clone(env), sample_actions(1, 150)), collect_rollout(env, sample_actions(1, 150)))
 
 
-@pytest.mark.parametrize("context", ["fork", "spawn", "forkserver"])
+@pytest.mark.parametrize("context", multiprocessing.get_all_start_methods())
 def test_async_vector_env_equals_native(context):
     make = functools.partial(gym.make, "flappy_gym:PixelcopterPixels-v0", preprocess="dqn")
     native = gym.make_vec("PixelcopterPixels-v0", 2, preprocess="dqn")
@@ -238,3 +239,16 @@ def test_constructors_have_explicit_signatures():
         assert all(
             p.annotation is not p.empty and p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL) for p in parameters
         )
+
+
+@pytest.mark.parametrize(
+    ("env_id", "expected"), [("PixelCopter-v0", "PixelcopterPixels-v0"), ("FlappyBird-v0", "FlappyBirdPixels-v0")]
+)
+def test_a_gym_ple_id_suggests_the_pixel_id(env_id, expected):
+    with pytest.raises(gym.error.NameNotFound, match=f"Did you mean: `{expected}`"):
+        gym.make(env_id)
+
+
+def test_importing_the_package_registers_the_ids_of_gym_games():
+    script = "import gymnasium, flappy_gym; print(gymnasium.make('Pixelcopter-PLE-v0').observation_space.shape)"
+    assert run_python("-c", script).stdout.strip() == "(7,)"

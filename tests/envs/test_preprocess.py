@@ -316,3 +316,14 @@ def test_stack_is_correct_at_any_buffer_alignment(distance):
     zero = np.zeros(1, np.int64)
     assert_same(preprocess.Stack(1)(frames, zero, np.ones(1, np.uint8), ring_buffer, zero.copy()), frames[None])
     assert memory.sum() == frames.sum()
+
+
+@pytest.mark.parametrize("steps", ["Stack(4)", "ChannelOrder('first'), Stack(4)"])
+@pytest.mark.parametrize("order", ["first", "last"])
+def test_channel_order_merges_a_stack_of_color_frames(steps, order):
+    env = gym.make("PixelcopterPixels-v0", preprocess=f"{steps}, ChannelOrder({order!r})")
+    frames = [result[0] for result in collect_rollout(gym.make("PixelcopterPixels-v0"), [0] * 3, seed=0)]
+    expected = np.concatenate(frames, 2)  # as SB3's VecFrameStack
+    expected = expected.transpose(2, 0, 1) if order == "first" else expected
+    assert_same(collect_rollout(env, [0] * 3, seed=0)[-1][0], expected)
+    assert env.observation_space == gym.spaces.Box(0, 255, expected.shape, np.uint8)

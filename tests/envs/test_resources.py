@@ -1,12 +1,13 @@
 """Memory and CPU limits, read from a simulated /proc and cgroup tree."""
 
 import sys
+from types import SimpleNamespace
 
 import pytest
 
 from flappy_gym import resources
 
-pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="Windows has neither cgroups nor rlimits")
+requires_posix = pytest.mark.skipif(sys.platform == "win32", reason="Windows has neither cgroups nor rlimits")
 
 
 @pytest.fixture
@@ -25,6 +26,7 @@ def create_cgroups(tmp_path, monkeypatch):
     return create
 
 
+@requires_posix
 def test_limits_of_ancestor_cgroups_apply(create_cgroups):
     files = {
         "v2/slurm/memory.max": 9_000_000,
@@ -42,6 +44,7 @@ def test_limits_of_ancestor_cgroups_apply(create_cgroups):
 
 
 @pytest.mark.parametrize(("quota", "expected"), [(50_000, 1), (-1, 64)])
+@requires_posix
 def test_cgroup_v1_limits_apply_in_a_container(create_cgroups, quota, expected):
     mounts = [("memory", "/docker/a", "cgroup", "rw,memory"), ("cpu", "/docker/a", "cgroup", "rw,cpu,cpuacct")]
     files = {
@@ -53,6 +56,18 @@ def test_cgroup_v1_limits_apply_in_a_container(create_cgroups, quota, expected):
     assert (resources.get_memory_limit(), resources.get_cpu_count()) == (7_000_000, expected)
 
 
+@requires_posix
 def test_the_address_space_limit_applies(monkeypatch):
     monkeypatch.setattr("resource.getrlimit", lambda kind: (3_000_000, -1))
     assert resources.get_memory_limit() == 3_000_000
+
+
+def test_the_limit_on_windows_is_the_physical_memory(monkeypatch):
+    def get_memory_status(status):
+        assert status[0] == 64
+        status[1] = 8 * 10**9
+
+    monkeypatch.setattr(resources, "sys", SimpleNamespace(platform="win32"))
+    windll = SimpleNamespace(kernel32=SimpleNamespace(GlobalMemoryStatusEx=get_memory_status))
+    monkeypatch.setattr("ctypes.windll", windll, raising=False)
+    assert resources.get_memory_limit() == 8 * 10**9
