@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import gymnasium as gym
+import numba
 from timing import (
     format_rate,
     make_single_step_fn,
@@ -57,6 +58,7 @@ class Row(NamedTuple):
         return self.wrap(make(self.env_id, **dict(self.kwargs)))
 
 
+@numba.njit
 def advise_near_gap(state):
     """The built-in `gap` heuristic, as a plugin would write it."""
     if state[2] > 80:

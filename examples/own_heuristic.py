@@ -9,10 +9,13 @@ This file is also the plugin, so every command takes it:
 
 import sys
 
+import numba
+
 from flappy_agents.cli import main
 from flappy_gym.heuristics import register_heuristic
 
 
+@numba.njit  # optional: without it, the function runs in Python once for each env
 def follow_gap(state):
     """Flap below the middle of the next gap, and give no advice far above it."""
     y, gap_top, gap_bottom = state[0], state[3], state[4]

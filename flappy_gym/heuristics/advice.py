@@ -1,20 +1,25 @@
 """Applies a heuristic to the envs of a batch."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
 import gymnasium
+import numba
 import numpy as np
 from gymnasium.vector import VectorEnv
+from numba.extending import is_jitted, overload
 from numpy.typing import ArrayLike
 
 from flappy_gym import validation
 from flappy_gym.core import EnvCore
-from flappy_gym.games.spec import NO_ADVICE
-from flappy_gym.heuristics.compiler import CompiledHeuristic
-from flappy_gym.heuristics.registry import Heuristic, get_heuristic
+from flappy_gym.games.rules import bind_rules, observe
+from flappy_gym.games.spec import NO_ADVICE, GameSpec
+from flappy_gym.heuristics.registry import Heuristic, HeuristicSpec, get_heuristic
+from flappy_gym.kernels.jit import substitute
 
 _INT64 = np.dtype(np.int64)
+_INVALID = -2
 
 
 class Adviser:
@@ -22,7 +27,8 @@ class Adviser:
 
     Args:
         env: An env of this package, or its native vector env.
-        heuristic: A registered name, or a function from the float32 state vector to 1, 0 or None.
+        heuristic: A registered name, or a function from the float32 state vector to 1, 0 or None. A function
+            runs in Python, once for each env, unless it is decorated with `numba.njit`.
 
     Raises:
         ValueError: If no heuristic has this name, or it does not support the game.
@@ -32,9 +38,6 @@ class Adviser:
     >>> Adviser(env, "projection")()
     array([1])
     """
-
-    _function: Callable[..., Any]
-    _compiled: CompiledHeuristic | None
 
     def __init__(self, env: gymnasium.Env | VectorEnv, heuristic: Heuristic) -> None:
         core = getattr(env.unwrapped, "core", None)
@@ -64,8 +67,10 @@ class Adviser:
                     f"heuristic {self._heuristic!r} must return int64 of shape {indices.shape}, not {advice!r}"
                 )
             return advice
-        if self._compiled and (advice := self._compiled(core.engine.records, indices)) is not None:
-            return advice
+        if self._kernel:
+            advice = np.empty(len(indices), np.int64)
+            if self._kernel(core.engine.records, indices, self._state, advice):
+                return advice
         # After an invalid result from the kernel, this raises the error that names it.
         return np.array(
             [_validate_advice(self._function(state)) for state in core.engine.get_states(indices)], np.int64
@@ -76,11 +81,11 @@ class Adviser:
 
     def __setstate__(self, state: tuple[EnvCore, Heuristic]) -> None:
         self._core, self._heuristic = core, heuristic = state
-        if callable(heuristic):
-            self._function, self._is_batched, self._compiled = heuristic, False, None
-        else:
-            self._function, _, self._is_batched = get_heuristic(heuristic, core.config.game)
-            self._compiled = None if self._is_batched else CompiledHeuristic(self._function, core.config.game)
+        game = core.config.game
+        spec = HeuristicSpec(heuristic, None, False) if callable(heuristic) else get_heuristic(heuristic, game)
+        self._function, self._is_batched = spec.function, spec.batched
+        self._kernel = _compile_heuristic(spec.function, game) if is_jitted(spec.function) else None
+        self._state = np.empty(len(game.state_names), np.float32)
 
 
 def _validate_advice(advice: object) -> int:
@@ -90,3 +95,35 @@ def _validate_advice(advice: object) -> int:
         return validation.validate_action(advice)
     except ValueError:
         raise ValueError(f"a heuristic must return 1, 0 or None, not {advice!r}") from None
+
+
+@functools.lru_cache(maxsize=64)
+def _compile_heuristic(function: Any, game: GameSpec) -> Callable[..., bool] | None:
+    if function.targetoptions.get("forceobj"):
+        return None
+    # A callee inherits its caller's options, so this has Numba's defaults and not those of `kernel`.
+    return numba.njit(substitute(bind_rules(_compute_advice, game), {_call_heuristic: function}))
+
+
+def _call_heuristic(state: np.ndarray) -> int | None:
+    raise NotImplementedError
+
+
+@overload(_validate_advice, strict=False)
+def _select_validate_advice(advice: Any) -> Callable[[Any], int]:
+    """In a kernel, return _INVALID in place of raising."""
+    if advice == numba.types.none:
+        return lambda advice: NO_ADVICE
+    if isinstance(getattr(advice, "type", advice), numba.types.Integer | numba.types.Boolean):  # or an Optional
+        return lambda advice: NO_ADVICE if advice is None else 1 if advice == 1 else 0 if advice == 0 else _INVALID
+    return lambda advice: _INVALID
+
+
+def _compute_advice(records: np.ndarray, indices: np.ndarray, state: np.ndarray, advice: np.ndarray) -> bool:
+    """Return False if the heuristic returned an invalid value."""
+    is_valid = True
+    for i in range(len(indices)):
+        observe(records[indices[i]], state)
+        advice[i] = value = _validate_advice(_call_heuristic(state))
+        is_valid &= value != _INVALID
+    return is_valid

@@ -35,7 +35,7 @@ def register_heuristic(
     Args:
         name: The heuristic's name.
         function: `function(state)` takes the float32 state vector, and returns 1 (flap), 0 (do not) or None (no
-            advice). It is compiled if Numba supports it, and otherwise called from Python for each env.
+            advice). It runs in Python, once for each env, unless it is decorated with `numba.njit`.
         games: The names of the games that it supports, or a predicate on their specs. By default, all.
         batched: If True, the call is `function(config, records, indices)`, with the env's `EnvConfig` and its
             records. It returns int64 advice for each of `indices`, with NO_ADVICE for none.

@@ -7,14 +7,15 @@ import numpy as np
 from gymnasium.spaces import Box, Discrete
 
 from flappy_gym import validation
-from flappy_gym.ple.environment import PLE
 from flappy_gym.ple.games import FlappyBird, Game, Pixelcopter
+from flappy_gym.ple.ple import PLE
+from flappy_gym.serialization import SpecAttribute
 
 _GAME_CLASSES: dict[str, type[Game]] = {"FlappyBird": FlappyBird, "Pixelcopter": Pixelcopter}
 _RENDER_MODES = ["human", "rgb_array"]
 
 
-class GymGamesEnv(gymnasium.Env[np.ndarray, Any]):
+class GymGamesEnv(SpecAttribute, gymnasium.Env[np.ndarray, Any]):
     """The env of github.com/qlan3/gym-games: a float32 state vector, no step limit, and **action 0 flaps**.
 
     Args:
@@ -54,6 +55,7 @@ class GymGamesEnv(gymnasium.Env[np.ndarray, Any]):
         self.metadata = self.metadata | {"render_fps": self.gameOb.fps}
         self.action_set = self.gameOb.getActionSet()
         self.action_space = Discrete(len(self.action_set))
+        vars(self.action_space)["n"] = len(self.action_set)  # an int as in Gym, since scripts write it to JSON
         # Unbounded as in gym-games, because SB3 loads a model only into an env with an equal space.
         self.observation_space = Box(-np.inf, np.inf, self._observe().shape, np.float32)
 

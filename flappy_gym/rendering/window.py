@@ -14,7 +14,6 @@ import numpy as np
 try:
     with contextlib.redirect_stdout(io.StringIO()):  # pygame prints a banner on import
         import pygame
-        from pygame._sdl2 import video  # unlike pygame.display, it gives each env a window of its own
 except ModuleNotFoundError:
     raise ModuleNotFoundError(
         "a window needs pygame: install flappy-gym with its [window] extra", name="pygame"
@@ -56,7 +55,6 @@ class Window:
         self._next_frame_time = 0.0
         self._pressed_keys: list[str] = []
         self._window: Any = None
-        self._renderer: Any = None
         self.is_open = has_display()
         if self.is_open:
             self._create_handles()
@@ -72,11 +70,11 @@ class Window:
         if not self.is_open:
             return []
         surface = pygame.image.frombuffer(frame.tobytes(), frame.shape[1::-1], "RGB")
-        video.Texture.from_surface(self._renderer, surface).draw()
+        self._window.get_surface().blit(pygame.transform.scale(surface, self._window.size))
         now = time.perf_counter()
         self._next_frame_time = max(self._next_frame_time + (1 / self.fps if self.fps else 0), now)
         time.sleep(self._next_frame_time - now)
-        self._renderer.present()
+        self._window.flip()
         _dispatch_events()
         keys, self._pressed_keys = self._pressed_keys, []
         return keys
@@ -84,14 +82,13 @@ class Window:
     def close(self) -> None:
         self.is_open = False
         if self._has_valid_handles():
-            window, self._window, self._renderer = self._window, None, None
+            window, self._window = self._window, None
             window.destroy()
 
     def _create_handles(self) -> None:
         _discard_stale_handles()
         pygame.display.init()
-        self._window = video.Window(self._title, size=self._size)
-        self._renderer = video.Renderer(self._window)
+        self._window = pygame.Window(self._title, self._size)
         _WINDOWS.add(self)
         pygame.register_quit(_discard_all_handles)
 
@@ -104,8 +101,8 @@ class Window:
 
     def _discard_handles(self) -> None:
         if self._window is not None:
-            _STALE_HANDLES.append((self._window, self._renderer))
-            self._window = self._renderer = None
+            _STALE_HANDLES.append(self._window)
+            self._window = None
 
 
 def _discard_all_handles() -> None:

@@ -1,10 +1,9 @@
 """The registry of games, `check_game`, and games from outside the package."""
 
 import dataclasses
-import importlib
+import gc
 import os
 import pickle
-import pkgutil
 import runpy
 
 import gymnasium as gym
@@ -12,6 +11,7 @@ import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
 from helpers import ROOT, assert_same, collect_rollout, run_python, sample_actions
+from numba.core.registry import CPUDispatcher
 
 import flappy_gym
 from flappy_gym import GAMES, games, wrappers
@@ -19,7 +19,6 @@ from flappy_gym.env import GameEnv
 from flappy_gym.games import flappybird, registry
 from flappy_gym.games.rules import MAX_SPRITES, append_sprite
 from flappy_gym.heuristics import Adviser, get_heuristic_names
-from flappy_gym.kernels.dependencies import compute_fingerprint, get_python_function
 from flappy_gym.vector import GameVectorEnv
 
 EXAMPLE = ROOT / "examples/hurdles.py"
@@ -86,17 +85,15 @@ print(env.step(1)[0][0], len(env.unwrapped.core.engine._step_one.stats.cache_hit
     assert [jump(1), jump(1), jump(2)] == [["6.0", "0"], ["6.0", "1"], ["12.0", "0"]]
 
 
-def test_each_kernels_cache_key_covers_its_callees():
-    """The key is computed at the definition, so it would miss a callee or a constant defined further down."""
-    kernel_count = 0
-    for module in pkgutil.walk_packages(flappy_gym.__path__, "flappy_gym.", onerror=lambda name: None):
-        if "engines.ple" not in module.name and "cuda" not in module.name and "window" not in module.name:
-            for value in vars(importlib.import_module(module.name)).values():
-                if getattr(value, "targetoptions", {}).get("nogil"):
-                    function = get_python_function(value)
-                    assert function.__qualname__.endswith(compute_fingerprint(function)), function
-                    kernel_count += 1
-    assert kernel_count >= 8
+def test_every_built_in_kernel_is_cached():
+    for name in GAMES:
+        flappy_gym.check_game(games.get_game(name), steps=200)
+        gym.make_vec(f"{name}Pixels-v0", 2, preprocess="Grayscale(), Resize(40, 40), Stack(2)").reset()
+    kernels = [value for value in gc.get_objects() if type(value) is CPUDispatcher and value.signatures]
+    caches = [kernel._cache for kernel in kernels if kernel.targetoptions.get("nogil")]
+    caches = [cache for cache in caches if cache._function.__module__.startswith("flappy_gym.")]
+    assert len(caches) >= 12
+    assert [cache._function for cache in caches if cache._file_cache.cache_path is None] == []
 
 
 def test_a_variant_does_not_affect_the_built_in_game():

@@ -3,9 +3,10 @@
 import functools
 import math
 import pickle
-import statistics
+import types
 
 import gymnasium as gym
+import numba
 import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
@@ -196,7 +197,7 @@ def test_each_registered_heuristic_meets_the_contract(game, name):
 
 @pytest.fixture
 def make_advisers(monkeypatch):
-    """Register a function, and return Pixelcopter envs with an adviser by name and one that runs in Python."""
+    """Register a function, and return Pixelcopter envs with an adviser by name and one by reference."""
     monkeypatch.setattr(registry, "_HEURISTICS", dict(registry._HEURISTICS))
 
     def make(function):
@@ -208,71 +209,65 @@ def make_advisers(monkeypatch):
     return make
 
 
-def project_height(y, velocity):
-    for _ in range(3):
-        velocity += 0.1
-        y += velocity
-    return y
-
-
-def advise_with_helper(state):
-    y, velocity = state[:2]
-    if project_height(y, velocity) > 25 and math.sqrt(abs(y)) > 4.9:
+def advise_by_height(state):
+    if state[0] + 3 * state[1] > 25 and math.sqrt(abs(state[0])) > 4.9:
         return 1
-    return False if y < 22 else None
+    return False if state[0] < 22 else None
 
 
-# After one tick without a flap, the velocity equals 0.057024 in float32 and differs from it in float64.
 @pytest.mark.parametrize(
-    ("function", "is_compiled"),
+    "function",
     [
-        (advise_with_helper, True),
-        (lambda state: (state[1] == 0.057024) != (float(state[1]) == 0.057024) or state[0] > 25, True),
-        (lambda state: str(state[1]).startswith("-"), False),
-        (lambda state: statistics.median(state[:3]) > 10, False),
-        (functools.partial(lambda limit, state: state[0] > limit, 24), False),
+        advise_by_height,
+        lambda state: (state[0] > 20) + (state[0] > 25) >= 2 or state[0] < 22,  # NumPy adds booleans as `or`
+        lambda state: (state[0] > 25) is True or state[0] < 22,
+        lambda state: int(state[0]) ** 20 > 10**28,
+        functools.partial(lambda limit, state: state[0] > limit, 24),
+        numba.njit(advise_by_height),
+        numba.njit(lambda state: np.abs(state[:2]).sum() > 25),
+        numba.jit(advise_by_height, forceobj=True),
     ],
 )
-def test_a_registered_function_gives_its_python_results(make_advisers, function, is_compiled):
-    envs, actual, expected = make_advisers(function)
-    assert (actual._compiled.kernel is not None) == is_compiled
+def test_advice_equals_a_call_of_the_function(make_advisers, function):
+    envs, *advisers = make_advisers(function)
     values = set()
     for actions in sample_actions(0, 30, 64):
-        envs.step(actions)
-        assert_same(advice := actual(), expected())
-        values.update(advice.tolist())
+        results = map(function, envs.step(actions)[0])
+        expected = [NO_ADVICE if result is None else int(result) for result in results]
+        assert [adviser().tolist() for adviser in advisers] == [expected, expected]
+        values.update(expected)
     assert len(values) > 1
 
 
-def test_a_random_heuristic_follows_the_users_seed(make_advisers):
-    _, actual, expected = make_advisers(lambda state: np.random.random() < 0.5)
-    np.random.seed(0)
-    advice = actual()
-    np.random.seed(0)
-    assert_same(advice, expected())
-
-
-def test_a_compiled_heuristic_sees_changed_variables(make_advisers):
-    limit, offsets = 100, np.zeros(1)
-    _, adviser, _ = make_advisers(lambda state: state[0] + offsets[0] > limit)
-    assert adviser._compiled.kernel is not None
+def test_a_plain_heuristic_sees_a_changed_module_attribute(make_advisers):
+    settings = types.ModuleType("settings")
+    settings.LIMIT = 100
+    _, adviser, _ = make_advisers(lambda state: state[0] > settings.LIMIT)
     assert not adviser().any()
-    offsets[0] = 100
+    settings.LIMIT = 0
     assert adviser().all()
-    offsets[0], limit = 0, 0
-    assert adviser().all()
+
+
+def test_an_njit_heuristic_is_not_called_from_python(make_advisers, monkeypatch):
+    envs, *advisers = make_advisers(numba.njit(lambda state: state[0] > 0))
+    monkeypatch.delattr(type(envs.core.engine), "get_states")
+    assert all(adviser().all() for adviser in advisers)
 
 
 @pytest.mark.parametrize(
     ("function", "error", "message"),
-    [(lambda state: -1, ValueError, "1, 0 or None, not -1"), (lambda state: state[99] > 0, IndexError, "bounds")],
+    [
+        (lambda state: -1, ValueError, "1, 0 or None, not -1"),
+        (lambda state: 0.5, ValueError, "1, 0 or None, not 0.5"),
+        (lambda state: 1 // int(state[1]), ZeroDivisionError, "by zero"),
+    ],
 )
-def test_a_compiled_heuristic_raises_as_in_python(make_advisers, function, error, message):
+def test_an_njit_heuristic_raises_as_in_python(make_advisers, function, error, message):
     with pytest.raises(error, match=message):
-        make_advisers(function)[1]()
+        make_advisers(numba.njit(function))[1]()
 
 
 @pytest.mark.parametrize("name", ["gap", "random"])
 def test_a_heuristic_name_cannot_be_reused(name):
     with pytest.raises(ValueError, match="already in use"):
-        register_heuristic(name, advise_with_helper)
+        register_heuristic(name, advise_by_height)

@@ -1,7 +1,10 @@
 """The drop-in class and the gym-games ids, where the differential test does not reach."""
 
 import copy
+import json
 import pickle
+import pkgutil
+import sys
 import time
 
 import gymnasium as gym
@@ -86,6 +89,43 @@ def test_assigned_attributes_take_effect():
 def test_invalid_argument_is_rejected(make_player, message):
     with pytest.raises((ValueError, TypeError), match=message):
         make_player()
+
+
+@pytest.mark.parametrize(
+    ("path", "expected"),
+    [
+        ("ple:PLE", PLE),
+        ("games:FlappyBird", FlappyBird),
+        ("games.flappybird:FlappyBird", FlappyBird),
+        ("games.pixelcopter:Pixelcopter", Pixelcopter),
+    ],
+)
+def test_module_paths_are_those_of_ple(path, expected):
+    assert pkgutil.resolve_name(f"flappy_gym.ple.{path}") is expected
+
+
+def test_action_attributes_are_those_of_ple():
+    player = PLE(FlappyBird())
+    last_actions = [player.last_action]
+    for action in (119, player.game.NOOP, 119, None):
+        player.act(action)
+        last_actions.append(player.last_action)
+    assert last_actions == [[], 119, None, 119, None]
+    assert (player.game.NOOP, player.game.game_tick) == (1073741930, 4)
+    player.reset_game()
+    assert player.last_action == player.action == []
+
+
+def test_save_screen_names_its_missing_dependency(monkeypatch, tmp_path):
+    monkeypatch.setitem(sys.modules, "PIL", None)
+    with pytest.raises(ModuleNotFoundError, match="pip install pillow"):
+        PLE(Pixelcopter()).saveScreen(tmp_path / "screen.png")
+
+
+def test_gym_games_space_sizes_are_json_serializable():
+    env = gym.make("Pixelcopter-PLE-v0")
+    assert json.dumps([env.observation_space.shape[0], env.action_space.n]) == "[7, 2]"
+    assert env.action_space == gym.spaces.Discrete(2)
 
 
 def test_unknown_reward_warns():

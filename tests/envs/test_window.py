@@ -45,6 +45,13 @@ def test_closing_one_window_leaves_the_others():
     third.close()
 
 
+def test_the_window_shows_the_enlarged_frame():
+    env, window = make_human_env()
+    expected = gym.make("PixelcopterPixels-v0").reset(seed=0)[0].repeat(10, 0).repeat(10, 1)
+    assert (pygame.surfarray.array3d(window._window.get_surface()).swapaxes(0, 1) == expected).all()
+    env.close()
+
+
 def test_missing_display_warns():
     script = "import gymnasium; gymnasium.make('flappy_gym:FlappyBirdState-v0', render_mode='human').reset()"
     assert (

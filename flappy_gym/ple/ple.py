@@ -66,6 +66,8 @@ class PLE:
         self.state_preprocessor = state_preprocessor
         self.rng = rng if isinstance(rng, np.random.RandomState) else np.random.RandomState(rng)
         self.NOOP = None
+        self.last_action: Any = []  # as in PLE: the last key code or None, and [] at the start of an episode
+        self.action: list[int] = []  # PLE never fills it
         self.frame_count = 0
         self.previous_score = 0.0
         self._display = Display()
@@ -92,7 +94,7 @@ class PLE:
 
     def reset_game(self) -> None:
         """Start an episode."""
-        self.previous_score = 0.0
+        self.last_action, self.action, self.previous_score = [], [], 0.0
         self.game.reset()
 
     def act(self, action: int | None) -> float:
@@ -151,8 +153,10 @@ class PLE:
 
     def saveScreen(self, filename: str | os.PathLike[str]) -> None:
         """Save the result of `getScreenRGB` with Pillow. As in PLE, the image is therefore transposed."""
-        from PIL import Image
-
+        try:
+            from PIL import Image
+        except ModuleNotFoundError:
+            raise ModuleNotFoundError("saveScreen needs Pillow: pip install pillow", name="PIL") from None
         Image.fromarray(self.getScreenRGB()).save(filename)
 
     def _act_once(self, action: int | None) -> float:
@@ -160,6 +164,7 @@ class PLE:
         if game.game_over():
             return 0.0
         flap, rewards = bool(action == game.actions["up"]), game.rewards
+        self.last_action = action if flap else None
         # The return accumulates in PLE's order, so that each reward has PLE's rounding error too.
         for _ in range(self.num_steps):
             positive_count, collision_count = game._tick_kernel(

@@ -1,21 +1,26 @@
-"""The game objects that `PLE` takes. Their method names are PLE's."""
+"""The base class of the game objects that `PLE` takes. Its method names are PLE's."""
 
 import functools
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, ValuesView
+from collections.abc import Callable, Mapping, ValuesView
 from typing import Any, ClassVar
 
+import numba
 import numpy as np
 
 from flappy_gym import validation
+from flappy_gym.engines.courses import encode_course_set
+from flappy_gym.engines.episode import reset_env
 from flappy_gym.engines.records import create_records
-from flappy_gym.games import GameSpec, flappybird, pixelcopter
+from flappy_gym.games import GameSpec
+from flappy_gym.games.rules import get_kernel, observe
 from flappy_gym.kernels.random import FIRST_TRAINING_COURSE
 from flappy_gym.ple.frames import TransposedRenderer
-from flappy_gym.ple.kernels import load_kernels
 
 FLAP_KEY = 119  # pygame.K_w
+
+_COURSE_SET = encode_course_set(None)  # unused, since each reset names its course
 
 _get_renderer = functools.lru_cache(maxsize=16)(TransposedRenderer)
 
@@ -30,15 +35,18 @@ class Game(ABC):
         rng: Each episode's course is sampled from it.
     """
 
+    NOOP = 1073741930  # pygame.K_F15
     allowed_fps: ClassVar[int | None] = None
     _spec: ClassVar[GameSpec]
+    # Takes an array of one record, the action and the state vector. Counts positive rewards and collisions.
+    _tick: ClassVar[Callable[..., tuple[int, int]]]
 
     def __init__(self, theme: str, **options: int) -> None:
         self._options = self._spec.resolve_options(options)
         self._theme = validation.validate_choice("theme", theme, self._spec.themes)
         self._records = create_records(self._spec, self._options, 1)
         self._state = np.empty(len(self._spec.state_names))
-        self._reset_kernel, self._tick_kernel = load_kernels(self._spec)
+        self._reset_kernel, self._tick_kernel = _load_kernels(type(self))
         self._reset_kernel(self._records, FIRST_TRAINING_COURSE, self._state)
         self.actions = {"up": FLAP_KEY}
         self.rewards = {"positive": 1.0, "negative": -1.0, "tick": 0.0, "loss": -5.0, "win": 5.0}
@@ -111,7 +119,7 @@ class Game(ABC):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
-        self._reset_kernel, self._tick_kernel = load_kernels(self._spec)
+        self._reset_kernel, self._tick_kernel = _load_kernels(type(self))
 
     def _render(self, grayscale: bool) -> np.ndarray:
         return _get_renderer(self._spec, self.width, self.height, self._theme).render(self._records, grayscale)
@@ -120,80 +128,19 @@ class Game(ABC):
         self._options = self._spec.resolve_options(self._options | {name: value})
 
 
-class FlappyBird(Game):
-    """PLE's FlappyBird.
-
-    Args:
-        width: Must be 288.
-        height: Must be 512.
-        pipe_gap: The opening between the pipes, from 1 to 323 pixels.
-        theme: "varied" for random colors in each episode, as in PLE; "fixed"; or "black" for a black background.
-
-    Raises:
-        ValueError: If an argument is out of range.
-    """
-
-    allowed_fps = 30
-    _spec = flappybird.GAME
-
-    def __init__(self, width: int = 288, height: int = 512, pipe_gap: int = 100, *, theme: str = "varied") -> None:
-        super().__init__(theme, width=width, height=height, pipe_gap=pipe_gap)
-
-    @property
-    def pipe_gap(self) -> int:
-        """The opening between the pipes. An assigned value holds from the next episode."""
-        return self._options["pipe_gap"]
-
-    @pipe_gap.setter
-    def pipe_gap(self, value: int) -> None:
-        self._set_option("pipe_gap", value)
-
-    def init(self) -> None:
-        self._records["pipe_gap"] = self.pipe_gap
-        super().init()
-
-    def getGameState(self) -> dict[str, float]:
-        y, velocity, distance, top, bottom, next_distance, next_top, next_bottom = self._state.tolist()
-        return {
-            "player_y": y,
-            "player_vel": velocity,
-            "next_pipe_dist_to_player": distance,
-            "next_pipe_top_y": int(top),
-            "next_pipe_bottom_y": int(bottom),
-            "next_next_pipe_dist_to_player": next_distance,
-            "next_next_pipe_top_y": int(next_top),
-            "next_next_pipe_bottom_y": int(next_bottom),
-        }
+def _reset(records: np.ndarray, course: int, state: np.ndarray) -> None:
+    reset_env(records[0], course, _COURSE_SET)
+    observe(records[0], state)
 
 
-class Pixelcopter(Game):
-    """PLE's Pixelcopter.
+@functools.cache
+def _load_kernels(game_class: type[Game]) -> tuple[Callable[..., Any], ...]:
+    """Return the compiled reset and tick. They do not check the types of their arguments."""
+    records, state = numba.from_dtype(game_class._spec.record)[::1], numba.float64[::1]
 
-    Args:
-        width: The screen's width, from 48 to 800 pixels.
-        height: Its height, in the same range.
+    def load(function: Callable[..., Any], argument_type: numba.types.Type) -> Callable[..., Any]:
+        kernel: Any = get_kernel(function, game_class._spec)
+        # Calling the entry point skips Numba's dispatch, which takes longer than a tick.
+        return kernel if numba.config.DISABLE_JIT else kernel.compile((records, argument_type, state))
 
-    Raises:
-        ValueError: If an argument is out of range.
-    """
-
-    _spec = pixelcopter.GAME
-
-    def __init__(self, width: int = 48, height: int = 48) -> None:
-        super().__init__("fixed", width=width, height=height)
-
-    def getGameState(self) -> dict[str, float]:
-        y, velocity, ceiling_distance, floor_distance, distance, top, bottom = self._state.tolist()
-        return {
-            "player_y": y,
-            "player_vel": velocity,
-            "player_dist_to_ceil": ceiling_distance,
-            "player_dist_to_floor": floor_distance,
-            "next_gate_dist_to_player": distance,
-            "next_gate_block_top": int(top),
-            "next_gate_block_bottom": int(bottom),
-        }
-
-    def _set_option(self, name: str, value: object) -> None:
-        super()._set_option(name, value)
-        self._records[name] = self._options[name]
+    return load(_reset, numba.int64), load(game_class._tick, numba.boolean)
