@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.policies import BasePolicy
 
 from flappy_agents.errors import require_finite
 from flappy_agents.sb3_state import get_policy_weights, get_update_count
@@ -33,11 +34,14 @@ class Recorder(BaseCallback):
         self.run_logger.add_update({**counts, "total_steps": model.num_timesteps, **metrics})
         model.dump_logs()
 
-    def log_score(self, score: float) -> None:
-        """Record the training score of the current weights, which selects the best and worst checkpoints."""
+    def log_score(self, score: float, policy: BasePolicy | None = None) -> None:
+        """Record the training score of `policy`, by default the model's. It selects the best and worst weights."""
         self.logger.record("rollout/score_mean", score)
-        episode_count = self.run_logger.episode_count
-        self._tracker.update_best_and_worst(score, episode_count, lambda: get_policy_weights(self.model.policy))
+        episode_count, policy = self.run_logger.episode_count, policy or self.model.policy
+        self._tracker.update_best_and_worst(score, episode_count, lambda: get_policy_weights(policy))
+
+    def prepare_checkpoint(self) -> None:
+        """Complete any work that is pending between two rollouts."""
 
     def state_dict(self) -> dict[str, Any]:
         """Return the JSON values that a resume needs."""

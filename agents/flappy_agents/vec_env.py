@@ -1,7 +1,10 @@
 """A Stable-Baselines3 VecEnv over the native vector env."""
 
+import functools
+import importlib
+import inspect
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +14,6 @@ from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
 from stable_baselines3.common import env_util
 from stable_baselines3.common.monitor import Monitor, ResultsWriter
 from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvIndices, VecEnvStepReturn
-
-import flappy_gym  # noqa: F401  (registers the ids)
 
 Info = dict[str, Any]
 
@@ -24,7 +25,7 @@ _PER_ENV_ARGUMENTS = (
 
 
 def make_vec_env(
-    env_id: str,
+    env_id: str | Callable[..., gymnasium.Env],
     n_envs: int = 1,
     seed: int | None = None,
     *,
@@ -35,7 +36,7 @@ def make_vec_env(
     """SB3's `make_vec_env`, on the native vector env.
 
     Args:
-        env_id: A flappy-gym id.
+        env_id: An id, or a function that returns an env.
         n_envs: The number of envs.
         seed: Env i gets the seed `seed + i`.
         monitor_dir: A directory in which to write every episode's return and length, for SB3's `load_results`.
@@ -43,20 +44,33 @@ def make_vec_env(
         **kwargs: More kwargs of `gym.make`, or SB3's other arguments, such as `wrapper_class`.
 
     Returns:
-        A `FlappyVecEnv`. SB3's other arguments apply to single envs, so with them it is SB3's slower VecEnv.
+        A `FlappyVecEnv`. It is SB3's slower VecEnv for an `env_id` that has no native vector env, and with SB3's
+        other arguments, which apply to single envs.
     """
     per_env = {name: value for name in _PER_ENV_ARGUMENTS if (value := kwargs.pop(name, None))}
     if duplicates := sorted(kwargs.keys() & (env_kwargs or {}).keys()):
         raise TypeError(f"make_vec_env got {duplicates[0]!r} both directly and in env_kwargs")
-    kwargs = {"render_mode": "rgb_array", **kwargs, **(env_kwargs or {})}
-    if per_env:
+    kwargs |= env_kwargs or {}
+    if per_env or not isinstance(env_id, str) or not _has_native_vector_env(env_id):
         directory = None if monitor_dir is None else str(monitor_dir)
         return env_util.make_vec_env(env_id, n_envs, seed, monitor_dir=directory, env_kwargs=kwargs, **per_env)
+    kwargs.setdefault("render_mode", "rgb_array")
     envs = gymnasium.make_vec(env_id, n_envs, autoreset_mode=AutoresetMode.SAME_STEP, **kwargs)
     env = FlappyVecEnv(envs, None if monitor_dir is None else Path(monitor_dir, "0"))
     if seed is not None:
         env.seed(seed)
     return env
+
+
+def _has_native_vector_env(env_id: str) -> bool:
+    module_name, _, name = env_id.rpartition(":")
+    importlib.import_module(module_name or "flappy_gym")  # registers the id
+    spec = gymnasium.registry.get(name)
+    return spec is not None and str(spec.vector_entry_point).startswith("flappy_gym.")
+
+
+class _Unset:
+    """The value of an attribute that `set_attr` has created only in other envs."""
 
 
 class LazyInfos(Sequence[Info]):
@@ -98,7 +112,6 @@ class FlappyVecEnv(VecEnv):
         self.metadata["render_fps"] = envs.metadata["render_fps"]
         self.returns = np.zeros(self.num_envs)
         self.lengths = np.zeros(self.num_envs, np.int64)
-        self._indices = np.arange(self.num_envs)
         # Score and course seldom change, and copying a dict is several times faster than building one.
         self._templates: list[Info] = [{}] * self.num_envs
         self._scores, self._courses = np.full((2, self.num_envs), -1)
@@ -107,17 +120,9 @@ class FlappyVecEnv(VecEnv):
         self._writer = None if monitor_file is None else ResultsWriter(str(monitor_file), header)
 
     def reset(self) -> np.ndarray:
-        options = self._options[0]
-        if any(other != options for other in self._options):
-            if any(other.keys() != options.keys() for other in self._options):
-                raise ValueError(f"give every env the same reset options, or none, not {self._options}")
-            options = {name: [other[name] for other in self._options] for name in options}
-        seeds: Any = self._seeds
-        observations, info = self.envs.reset(seed=seeds, options=options)
+        observations = self._reset_envs(dict(enumerate(self._options)), self._seeds)
         self._reset_seeds()
         self._reset_options()
-        self.returns[:] = self.lengths[:] = 0
-        self.reset_infos = self._split_info(info)
         return observations
 
     def step_async(self, actions: np.ndarray) -> None:
@@ -175,21 +180,31 @@ class FlappyVecEnv(VecEnv):
         return frames or [None] * self.num_envs
 
     def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
-        name = f"single_{attr_name}" if attr_name in ("observation_space", "action_space") else attr_name
-        owner = self.envs if name != attr_name else self._find_wrapper(name)
-        values = [getattr(owner, name)] * self.num_envs if owner else self.unwrapped_envs.get_attr(name)
-        return [values[index] for index in self._get_indices(indices)]
+        selection = list(self._get_indices(indices))
+        if attr_name in ("observation_space", "action_space"):
+            return [getattr(self, attr_name)] * len(selection)
+        wrapper = self._find_wrapper(attr_name)
+        if inspect.ismethod(getattr(wrapper or self.unwrapped_envs, attr_name, None)):
+            return [functools.partial(self._call_env, index, attr_name) for index in selection]
+        values = (
+            [getattr(wrapper, attr_name)] * self.num_envs if wrapper else self.unwrapped_envs.get_attr(attr_name)
+        )
+        if any(values[index] is _Unset for index in selection):
+            raise AttributeError(f"{attr_name} is not set in all of the envs {selection}")
+        return [values[index] for index in selection]
 
     def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
-        selected = {self._indices[index] for index in self._get_indices(indices)}
         if wrapper := self._find_wrapper(attr_name):
             self._require_all_envs(attr_name, indices)
             setattr(wrapper, attr_name, value)
-        elif len(selected) == self.num_envs:
-            self.unwrapped_envs.set_attr(attr_name, [value] * self.num_envs)
-        else:
-            values = enumerate(self.unwrapped_envs.get_attr(attr_name))
-            self.unwrapped_envs.set_attr(attr_name, [value if i in selected else old for i, old in values])
+            return
+        try:
+            values = list(self.unwrapped_envs.get_attr(attr_name))
+        except AttributeError:
+            values = [_Unset] * self.num_envs
+        for index in self._get_indices(indices):
+            values[index] = value
+        self.unwrapped_envs.set_attr(attr_name, values)
 
     def env_method(self, method_name: str, *args: Any, indices: VecEnvIndices = None, **kwargs: Any) -> list[Any]:
         if method_name == "set_wrapper_attr":
@@ -197,6 +212,12 @@ class FlappyVecEnv(VecEnv):
             return [True for _ in self._get_indices(indices)]
         if method_name == "get_wrapper_attr":
             return self.get_attr(*args, indices=indices)  # type: ignore[misc]
+        if method_name == "has_wrapper_attr":
+            return [self._has_env_attr(index, *args, **kwargs) for index in self._get_indices(indices)]
+        if method_name == "reset":
+            options = dict.fromkeys(self._get_indices(indices), kwargs.get("options") or {})
+            observations = self._reset_envs(options, [kwargs.get("seed")] * self.num_envs)
+            return [(observations[index], self.reset_infos[index]) for index in options]
         if method_name != "render" and (wrapper := self._find_wrapper(method_name)):
             self._require_all_envs(method_name, indices)
             return [getattr(wrapper, method_name)(*args, **kwargs)] * self.num_envs
@@ -208,6 +229,37 @@ class FlappyVecEnv(VecEnv):
             isinstance(env, wrapper_class) for env in self._iter_wrappers()
         )
         return [is_wrapped for _ in self._get_indices(indices)]
+
+    def _reset_envs(self, options: Mapping[int, Info], seeds: Any) -> np.ndarray:
+        """Reset the envs whose indices are the keys of `options`, and return all observations."""
+        groups: dict[frozenset[str], list[int]] = {}
+        for index, env_options in options.items():
+            names = frozenset(name for name, value in env_options.items() if value is not None)
+            groups.setdefault(names, []).append(index)
+        is_masked = max(map(len, groups.values())) < self.num_envs
+        if is_masked and not self.unwrapped_envs.has_reset:
+            self.envs.reset()  # the first reset cannot have a reset_mask
+        for names, indices in groups.items():
+            mask = np.isin(range(self.num_envs), indices)
+            rows = [options[index if mask[index] else indices[0]] for index in range(self.num_envs)]
+            batch_options: Info = {name: [row[name] for row in rows] for name in names}
+            if is_masked:
+                batch_options["reset_mask"] = mask
+            observations, info = self.envs.reset(seed=seeds, options=batch_options)
+            self.returns[indices] = self.lengths[indices] = 0
+            for index, env_info in zip(indices, _select_infos(info, indices), strict=True):
+                self.reset_infos[index] = env_info
+        return observations
+
+    def _call_env(self, index: int, method_name: str, *args: Any, **kwargs: Any) -> Any:
+        return self.env_method(method_name, *args, indices=index, **kwargs)[0]
+
+    def _has_env_attr(self, index: int, name: str) -> bool:
+        try:
+            self.get_attr(name, index)
+        except AttributeError:
+            return False
+        return True
 
     def _iter_wrappers(self) -> Iterator[VectorWrapper]:
         env = self.envs

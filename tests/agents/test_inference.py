@@ -185,3 +185,16 @@ def test_models_vec_normalize_is_applied():
 def test_invalid_evaluation_is_rejected(agent, kwargs, message):
     with pytest.raises(ValueError, match=message):
         evaluate(agent, **kwargs)
+
+
+@pytest.mark.parametrize("name", ["flappy-ppo", "flappy-dqn", "flappy-shallow"])
+def test_changed_weights_are_used_and_exported(name, tmp_path):
+    agent = load(name)
+    observations = make_vec_env(agent.env_id, 64, seed=0, **agent.env_kwargs).reset()
+    original_logits = agent.logits(observations)
+    for parameter in agent.policy.parameters():
+        parameter.data.zero_()
+    agent.export(tmp_path / "changed.safetensors")
+    assert original_logits.all()
+    assert not agent.logits(observations).any()
+    assert not load(tmp_path / "changed.safetensors").logits(observations).any()

@@ -326,3 +326,70 @@ def test_bundled_agents_play_from_pixels(name, minimum_return):
     agent = load(name)
     assert agent.env_id.endswith("Pixels-v0")
     assert np.median(evaluate(agent, 10, 3_000).returns) >= minimum_return
+
+
+def test_one_overlapped_rollout_is_learned_from(tmp_path):
+    config = TINY["ppo"].replace(steps=64, eval_games=0)
+    train(config, tmp_path)
+    model_weights = [get_weights(load(tmp_path, name)) for name in ("initial", "latest")]
+    assert (model_weights[0]["value_net.weight"] != model_weights[1]["value_net.weight"]).any()
+    assert pd.read_csv(tmp_path / "updates.csv")[["update", "total_steps"]].values.tolist() == [[1, 64]]
+
+
+def test_checkpoints_do_not_change_an_overlapped_run(tmp_path):
+    train(TINY["ppo"].replace(checkpoint_seconds=1e-9), tmp_path / "always")
+    train(TINY["ppo"], tmp_path / "never")
+    assert_same_run(tmp_path / "always", tmp_path / "never")
+
+
+def test_training_ends_after_the_last_overlapped_update():
+    class FinalWeights(RolloutSpy):
+        def _on_training_end(self):
+            self.weights = get_weights(self.model)
+
+    model = make_model(overlap=True).learn(256, callback := FinalWeights())
+    assert_same(callback.weights, get_weights(model))
+    assert model.logger.name_to_value["train/n_updates"] == 4
+
+
+def test_target_kl_excludes_the_previous_overlapped_update():
+    model = make_model(overlap=True, target_kl=1e-9, learning_rate=0.01).learn(6 * 128)
+    # Each update's first minibatch has no divergence, and its second exceeds the target.
+    assert {state["step"].item() for state in model.policy.optimizer.state.values()} == {6}
+    assert model.logger.name_to_value["train/n_updates"] == 6
+
+
+def test_recentering_keeps_the_importance_weighted_gradient():
+    model = make_model(learning_rate=0.01, clip_range=100.0)
+    batch, options = collect_rollout(model).buffer.get_transitions(), model.get_loss_options()
+    recentered = update.recenter_on_policy(model.policy, batch, None)
+    assert (recentered.log_probs - batch.log_probs).abs().max() > 0.01
+    losses = [update.compute_loss(model.policy, batch, options)[0]]
+    losses.append(update.compute_loss(model.policy, recentered, options._replace(clip_range=1e-3))[0])
+    torch.testing.assert_close(*(torch.autograd.grad(loss, model.policy.action_net.weight) for loss in losses))
+
+
+def test_callbacks_see_what_sb3_provides():
+    def describe(values):
+        names = ("obs_tensor", "actions", "clipped_actions", "values", "log_probs", "new_obs", "rewards", "dones")
+        return {name: (type(values[name]), len(values[name])) for name in names} | {"shape": values["values"].shape}
+
+    class Inspector(BaseCallback):
+        def _on_step(self):
+            self.description = describe(self.locals)
+            return True
+
+        def _on_rollout_end(self):
+            with torch.no_grad():
+                expected = self.model.policy.predict_values(torch.as_tensor(self.locals["new_obs"]))
+            torch.testing.assert_close(self.locals["values"], expected)
+            assert self.locals["n_steps"] == 16
+            assert len(next(self.model.rollout_buffer.get()).actions) == 128
+
+    actual, expected = make_model(clip_range_vf=1), make_model(clip_range_vf=1, rollout_buffer_class=RolloutBuffer)
+    inspectors = Inspector(), Inspector()
+    for model, inspector in zip((actual, expected), inspectors, strict=True):
+        model.learn(256, inspector)
+    assert inspectors[0].description == inspectors[1].description
+    assert actual.logger.name_to_value.keys() == expected.logger.name_to_value.keys()
+    assert_same(get_weights(actual), get_weights(make_model(clip_range_vf=1).learn(256)))

@@ -96,3 +96,38 @@ def test_infos_are_newly_allocated_and_lazy_infos_equal_them():
             info.get("episode", {}).pop("t", None)
         assert_same(lazy_infos, infos)
         infos[0]["edited"] = True
+
+
+def make_both_vec_envs():
+    return [make("FlappyBirdState-v0", 3, seed=1) for make in (make_vec_env, env_util.make_vec_env)]
+
+
+def test_methods_and_new_attributes_equal_dummy_vec_env():
+    for env in make_both_vec_envs():
+        assert all(map(env.has_attr, ("reset", "step", "close", "get_game_state")))
+        assert env.get_attr("get_action_meanings")[1]() == ["NOOP", "FLAP"]
+        env.set_attr("label", 1, [0])
+        assert env.get_attr("label", [0]) == [1]
+        assert not env.has_attr("label")
+        assert env.env_method("has_wrapper_attr", "label") == [True, False, False]
+        env.set_attr("label", 2, [1, 2])
+        assert env.get_attr("label") == [1, 2, 2]
+
+
+def test_reset_options_for_each_env_equal_dummy_vec_env():
+    results = []
+    for env in make_both_vec_envs():
+        observations = []
+        for options in ([{"course": 3}, {}, {"pipe_gap": 150}], [{}, {"course": 4}, {"course": 5}], {}):
+            env.set_options(options)
+            observations += [env.reset(), [info["course"] for info in env.reset_infos]]
+        ((observation, info),) = env.env_method("reset", indices=1, options={"course": 9})
+        results.append([*observations, observation, info["course"], env.step(sample_actions(0, 1, 3)[0])[0]])
+    assert_same(*results)
+
+
+@pytest.mark.parametrize(
+    "env_id", [lambda: gym.make("PixelcopterState-v0"), "flappy_gym.ple:Pixelcopter-PLE-v0", "CartPole-v1"]
+)
+def test_make_vec_env_takes_envs_without_a_native_vector_env(env_id):
+    assert len(make_vec_env(env_id, 2, seed=0).reset()) == 2

@@ -16,7 +16,7 @@ from flappy_agents.inference.actors import ActionFn
 from flappy_agents.inference.export import export_checkpoint
 from flappy_agents.inference.lineage import TrainingCourses, get_training_courses
 from flappy_agents.inference.paths import resolve_checkpoint_path
-from flappy_agents.logits import is_value_based, make_logit_fn
+from flappy_agents.logits import LogitFn, is_value_based, make_logit_fn
 from flappy_agents.sb3_state import load_policy_weights
 from flappy_agents.storage.checkpoint import Checkpoint
 
@@ -54,7 +54,7 @@ class Agent:
         self.training_courses = TrainingCourses()
         policy = getattr(model, "policy", model)
         self.policy: Any = policy if hasattr(policy, "obs_to_tensor") else None
-        self._model, self._logit_fn = model, make_logit_fn(self.policy)
+        self._model = model
         self._normalizer = model.get_vec_normalize_env() if hasattr(model, "get_vec_normalize_env") else None
 
     def predict(
@@ -71,12 +71,12 @@ class Agent:
 
         A recurrent model starts from its initial state. A model that exposes only `predict` gives Inf or -Inf.
         """
-        if self._logit_fn is None:
+        if (logit_fn := self._make_logit_fn()) is None:
             actions = self.predict(observations, None, np.ones(len(observations), bool))[0]
             return np.where(np.ravel(actions), np.inf, -np.inf)
         if self.policy.training:
             self.policy.set_training_mode(False)
-        return self._logit_fn(self._normalize(observations))
+        return logit_fn(self._normalize(observations))
 
     def make_action_fn(self, env: Any, deterministic: bool, seed: int = 0) -> ActionFn:
         self._validate_env(env, deterministic)
@@ -101,6 +101,9 @@ class Agent:
             return np.asarray(actions).reshape(len(batch))[rows]
 
         return select_actions
+
+    def _make_logit_fn(self) -> LogitFn | None:
+        return make_logit_fn(self.policy)
 
     def _normalize(self, observations: np.ndarray) -> np.ndarray:
         return self._normalizer.normalize_obs(observations) if self._normalizer else observations
@@ -133,7 +136,7 @@ class CheckpointAgent(Agent):
         policy.to(get_device(validate_device(device))).set_training_mode(False)
         super().__init__(policy, config.env_id)
         self.env_kwargs, self.training_courses = config.env_kwargs, get_training_courses(checkpoint)
-        self._checkpoint, self._logit_fn = checkpoint, adapter.make_logit_fn(policy)
+        self._checkpoint, self._adapter = checkpoint, adapter
 
     def predict(
         self, observation: np.ndarray, state: Any = None, episode_start: Any = None, deterministic: bool = True
@@ -151,14 +154,18 @@ class CheckpointAgent(Agent):
             return super().make_action_fn(env, deterministic, seed)
         self._validate_env(env, deterministic)
         draw = None if deterministic else np.random.default_rng(seed).random
-        return lambda observations, _: _select_actions(self.logits(observations), draw)
+        logit_fn = self._adapter.make_logit_fn(self.policy)
+        return lambda observations, _: _select_actions(logit_fn(observations), draw)
 
     def export(self, path: str | Path) -> None:
         """Write a .safetensors file for `load`, or a .zip for SB3's own `load`. Neither holds a local path."""
         export_checkpoint(self._checkpoint, self.policy, Path(path))
 
+    def _make_logit_fn(self) -> LogitFn | None:
+        return self._adapter.make_logit_fn(self.policy)  # for each call, since the function may cache the weights
+
     def _is_memoryless(self) -> bool:
-        return self._logit_fn is not None and not hasattr(self.policy, "lstm_hidden_state_shape")
+        return self._make_logit_fn() is not None and not hasattr(self.policy, "lstm_hidden_state_shape")
 
 
 def _select_actions(logits: np.ndarray, draw: Any) -> np.ndarray:

@@ -12,6 +12,7 @@ from flappy_agents.algorithm import create_adapter
 from flappy_agents.errors import RunError
 from flappy_agents.inference.lineage import METADATA_KEY, get_training_courses
 from flappy_agents.inference.paths import PRETRAINED
+from flappy_agents.sb3_state import get_policy_weights
 from flappy_agents.storage.atomic import atomic_write
 from flappy_agents.storage.checkpoint import SUFFIX, Checkpoint
 from flappy_agents.vec_env import make_vec_env
@@ -21,12 +22,12 @@ ENV_ATTRIBUTE = "flappy_gym_env"
 
 
 def export_checkpoint(checkpoint: Checkpoint, policy: Any, path: Path) -> None:
-    """Write the weights as a checkpoint, or as a zip for SB3's own `load`, according to `path`'s suffix."""
+    """Write `policy`'s weights as a checkpoint, or as a zip for SB3's own `load`, according to `path`'s suffix."""
     config, courses = checkpoint.config, {METADATA_KEY: get_training_courses(checkpoint).sets}
     if path.suffix == SUFFIX:
         if config.start_from not in PRETRAINED:
             config = dataclasses.replace(config, start_from=None)
-        Checkpoint(config, checkpoint.arrays, courses).write(path)
+        Checkpoint(config, {"policy": get_policy_weights(policy)}, courses).write(path)
     elif path.suffix == ".zip":
         kwargs = {name: value for name, value in config.env_kwargs.items() if name != "course"}
         with torch.random.fork_rng([]):

@@ -22,7 +22,7 @@ from flappy_agents.ppo.features import MIN_FRAME_COUNT, PlayerCenteredFeatures, 
 from flappy_agents.ppo.policy import CnnPolicy, DensePolicy
 from flappy_agents.ppo.update import METRIC_NAMES, Transitions
 from flappy_agents.recorder import Recorder, log_episodes
-from flappy_agents.sb3_state import RolloutSerializer, State
+from flappy_agents.sb3_state import RolloutSerializer, State, get_policy_weights, load_policy_weights
 from flappy_agents.storage.checkpoint import Arrays
 from flappy_agents.vec_env import FlappyVecEnv
 from flappy_gym import resources
@@ -41,7 +41,16 @@ EXTENSION_FIELDS = ("optimizer", "sample_fraction", "overlap", *ADVICE_FIELDS)
 
 
 class PPORecorder(Recorder):
-    """Logs each episode without its actions, which would take more space than all else, and each update."""
+    """Logs each episode without its actions, which would take more space than all else, and each update.
+
+    An update's row has the counts of the rollout that it learned from, so it does not depend on when it finished.
+    """
+
+    model: PPO
+
+    def prepare_checkpoint(self) -> None:
+        self.model.finish_update()
+        self._log_finished_update()
 
     def _on_step(self) -> bool:
         if (dones := self.locals["dones"]).any():
@@ -50,26 +59,39 @@ class PPORecorder(Recorder):
         return True
 
     def _on_rollout_start(self) -> None:
-        values = self.logger.name_to_value
-        if "train/loss" in values:  # absent until an update has finished, and directly after a resume
-            metrics = {name: values[f"train/{name}"] for name in METRIC_NAMES}
-            self.log_score(score := self.run_logger.score_per_crash)
-            self.log_update(metrics | {"score_per_crash": score})
+        if self.model.pending_transitions is not None or "train/loss" in self.logger.name_to_value:
+            self._counts = {"games": self.run_logger.episode_count, "total_steps": self.model.num_timesteps}
+            self._score = self.run_logger.score_per_crash
+            self._log_finished_update()
+            self.model.dump_logs()
+
+    def _on_rollout_end(self) -> None:
+        self._log_finished_update()
+        self.log_score(self.run_logger.score_per_crash, self.model.actor)
+
+    def _log_finished_update(self) -> None:
+        if "train/loss" in (values := self.logger.name_to_value):
+            metrics = {name: values[f"train/{name}"] for name in METRIC_NAMES} | {"score_per_crash": self._score}
+            self.run_logger.add_update({"update": values["train/n_updates"], **self._counts, **metrics})
+            self.logger.dump(self._counts["total_steps"])
 
 
 class PPOSerializer(RolloutSerializer):
-    """Adds the model's generator, and the samples whose update overlaps with the next rollout."""
+    """Adds the model's generator, and the weights that collect the next rollout. No update may be pending."""
 
     def state_dict(self) -> State:
         arrays, metadata = super().state_dict()
-        if (pending := self.model.pending_transitions) is not None:
-            arrays["pending"] = {name: tensor.cpu().numpy() for name, tensor in pending._asdict().items()}
+        if self.model.actor is not self.model.policy:
+            arrays["actor"] = get_policy_weights(self.model.actor)
         return arrays, metadata | {"ppo_rng": self.model.rng.bit_generator.state}
 
     def load_state_dict(self, arrays: Mapping[str, Arrays], metadata: Mapping[str, Any]) -> None:
         super().load_state_dict(arrays, metadata)
+        if "actor" in arrays:
+            self.model.freeze_actor()
+            load_policy_weights(self.model.actor, arrays["actor"])
         self.model.rng.bit_generator.state = metadata["ppo_rng"]
-        if pending := arrays.get("pending"):
+        if pending := arrays.get("pending"):  # format 2 saved before the update
             self.model.pending_transitions = Transitions._make(
                 torch.tensor(pending[name]) for name in Transitions._fields
             )

@@ -2,9 +2,10 @@
 
 import contextlib
 import copy
+import math
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 import stable_baselines3
@@ -46,8 +47,9 @@ class PPO(stable_baselines3.PPO):
         optimizer: "adam", or "muon" for `Muon`, whose options go in `policy_kwargs["optimizer_kwargs"]`.
         sample_fraction: Below 1, learn from this fraction of each rollout, drawn by absolute advantage.
         overlap: Run each update on a second thread while the next rollout is collected with the previous weights.
-            The result does not depend on the number of cores. In a callback's `on_step`, `predict` and `save` wait
-            for the update, but `policy` itself may be changing.
+            The clip and `target_kl` are relative to the weights before each update (Hilton et al., 2021). The
+            result does not depend on the number of cores. In a callback's `on_step`, `predict` and `save` wait for
+            the update, but `policy` itself may be changing.
         reward_clip: Learn from rewards clipped to this range.
         heuristic: Advice for the training episodes: a registered name or a function of the state.
         advice_mode: "mixing", which learns from the executed action's probability under the mixture, or "shaping".
@@ -57,6 +59,7 @@ class PPO(stable_baselines3.PPO):
         **kwargs: The keyword arguments of SB3's PPO.
 
     Attributes:
+        actor: The policy that collects the current rollout. With `overlap`, it is one update behind `policy`.
         pending_transitions: With `overlap`, the samples of the last rollout until their update starts.
         rng: The generator of actions and minibatches.
 
@@ -93,7 +96,7 @@ class PPO(stable_baselines3.PPO):
         self.reward_clip, self.heuristic, self.advice_mode = reward_clip, heuristic, advice_mode
         self.influence, self.decay, self.rule = influence, decay, rule
         self.pending_transitions: Transitions | None = None
-        self._running_update: Future[list[float]] | None = None
+        self._running_update: Future[tuple[list[float], int]] | None = None
         super().__init__(policy, env, *args, _init_setup_model=False, **kwargs)  # type: ignore[arg-type,misc]
         if optimizer == "muon":
             if self.policy_kwargs.get("optimizer_class", Muon) is not Muon:
@@ -125,6 +128,7 @@ class PPO(stable_baselines3.PPO):
                 "policy 'MlpPolicy' or 'CnnPolicy' with a shared extractor, and the default rollout_buffer_class"
             )
         super()._setup_model()
+        self.actor = self.policy
 
     def _setup_learn(self, *args: Any, **kwargs: Any) -> Any:
         self._assistant = Assistant(self)  # `set_env` may have replaced the env
@@ -134,11 +138,6 @@ class PPO(stable_baselines3.PPO):
         super().set_random_seed(seed)
         self.rng = np.random.default_rng(np.random.randint(2**31) if seed is None else seed)
 
-    def learn(self, *args: Any, **kwargs: Any) -> Self:
-        super().learn(*args, **kwargs)
-        self._apply_pending_update()
-        return self
-
     def collect_rollouts(
         self, env: VecEnv, callback: BaseCallback, rollout_buffer: RolloutBuffer, n_rollout_steps: int
     ) -> bool:
@@ -147,11 +146,12 @@ class PPO(stable_baselines3.PPO):
         assert isinstance(rollout_buffer, AdviceRolloutBuffer)
         rollout_buffer.reset()
         callback.on_rollout_start()
-        with self._overlap_update() as actor:
-            if not self._fill_buffer(actor, env, callback, rollout_buffer, n_rollout_steps):
-                return False
-        callback.on_rollout_end()
-        return True
+        with self._overlap_update():
+            is_complete = self._fill_buffer(self.actor, env, callback, rollout_buffer, n_rollout_steps)
+        if is_complete:
+            callback.on_rollout_end()
+        self.actor = self.policy
+        return is_complete
 
     def _fill_buffer(
         self,
@@ -166,11 +166,13 @@ class PPO(stable_baselines3.PPO):
         env_indices = np.arange(env.num_envs)
         actor.set_training_mode(False)
         for n_steps in range(n_rollout_steps):
-            logits, values = self._infer(actor, self._last_obs)
+            obs_tensor = torch.as_tensor(self._last_obs, device=self.device)
+            logits, values = self._infer(actor, obs_tensor)
             advice = self._assistant.get_advice(env_indices)
             influence = self._assistant.get_influence("mixing", self._episode_num)
             actions, log_probs = self._sample_actions(logits, advice, influence)
-            new_obs, rewards, dones, infos = step_env(actions)
+            clipped_actions = actions
+            new_obs, rewards, dones, infos = step_env(clipped_actions)
             self.num_timesteps += env.num_envs
             callback.update_locals(locals())
             if not callback.on_step():
@@ -178,8 +180,8 @@ class PPO(stable_baselines3.PPO):
             rollout_buffer.observations[n_steps] = self._last_obs
             rollout_buffer.actions[n_steps, :, 0] = actions
             rollout_buffer.episode_starts[n_steps] = self._last_episode_starts
-            rollout_buffer.values[n_steps] = values
-            rollout_buffer.log_probs[n_steps] = log_probs
+            rollout_buffer.values[n_steps] = values.numpy()[:, 0]
+            rollout_buffer.log_probs[n_steps] = log_probs.numpy()
             rollout_buffer.advice[n_steps] = advice
             rollout_buffer.influences[n_steps] = influence
             rollout_buffer.rewards[n_steps] = self._assistant.transform_rewards(
@@ -191,24 +193,28 @@ class PPO(stable_baselines3.PPO):
                 self._update_info_buffer(list(final_infos.values()), dones[dones])
                 self._bootstrap_truncated(actor, final_infos, rollout_buffer.rewards[n_steps])
             self._last_obs, self._last_episode_starts = new_obs, dones  # type: ignore[assignment]
-        rollout_buffer.pos, rollout_buffer.full = n_rollout_steps, True
-        rollout_buffer.compute_returns_and_advantage(self._infer(actor, new_obs)[1], dones)
+        n_steps = rollout_buffer.pos = n_rollout_steps
+        rollout_buffer.full = True
+        values = self._infer(actor, new_obs)[1]
+        rollout_buffer.compute_returns_and_advantage(values, dones)
+        callback.update_locals(locals())
         return True
 
     def _infer(self, actor: DensePolicy, observations: Any) -> tuple[torch.Tensor, torch.Tensor]:
+        """Return the logits, (batch,), and the values, (batch, 1), on the CPU."""
         with torch.inference_mode():
             logits, values = actor.compute_logits_and_values(torch.as_tensor(observations, device=self.device))
-        return logits.cpu(), values.cpu()
+        return logits.cpu(), values.cpu()[:, None]
 
     def _sample_actions(
         self, logits: torch.Tensor, advice: np.ndarray, influence: float
-    ) -> tuple[np.ndarray, np.ndarray]:
+    ) -> tuple[np.ndarray, torch.Tensor]:
         """Return the actions to execute and their log-probabilities."""
         probabilities = logits.sigmoid().numpy()
         if influence:
             probabilities = mix(probabilities, advice, influence, self.rule)
         flaps = self.rng.random(len(probabilities)) < probabilities
-        return flaps.astype(np.int64), np.log(np.where(flaps, probabilities, 1 - probabilities))
+        return flaps.astype(np.int64), torch.from_numpy(np.log(np.where(flaps, probabilities, 1 - probabilities)))
 
     def _bootstrap_truncated(self, actor: DensePolicy, final_infos: dict[int, Any], rewards: np.ndarray) -> None:
         observations = {
@@ -218,7 +224,7 @@ class PPO(stable_baselines3.PPO):
         }
         if observations:
             values = self._infer(actor, np.stack(list(observations.values())))[1]
-            rewards[list(observations)] += self.gamma * values.numpy()
+            rewards[list(observations)] += self.gamma * values.numpy()[:, 0]
 
     def train(self) -> None:
         if self._uses_sb3_loops:
@@ -237,29 +243,36 @@ class PPO(stable_baselines3.PPO):
             self.pending_transitions = update.sample_by_advantage(transitions, torch.from_numpy(quantiles))
         else:
             self.pending_transitions = transitions.select(torch.from_numpy(self.rng.permutation(count)))
-        if not self.overlap:
-            self._apply_pending_update()
+        if not self.overlap or self.num_timesteps >= self._total_timesteps:
+            self._record_metrics(*self._run_epochs(*self._prepare_update()))
 
-    def _apply_pending_update(self) -> None:
+    def finish_update(self) -> None:
+        """Apply a pending update now. The next rollout is the same as if the update had overlapped with it."""
         if self.pending_transitions is not None:
-            self._record_metrics(self._run_epochs(*self._prepare_update()))
+            self.freeze_actor()
+            self._record_metrics(*self._run_epochs(*self._prepare_update()))
 
-    @contextlib.contextmanager
-    def _overlap_update(self) -> Iterator[DensePolicy]:
-        """Run the pending update on a second thread, and yield a copy of the policy from before that update."""
-        if self.pending_transitions is None:
-            yield self.policy
-            return
-        if not hasattr(self, "_actor"):
+    def freeze_actor(self) -> None:
+        """Collect the next rollout with a copy of the policy's current weights."""
+        if not hasattr(self, "_policy_copy"):
             # Acting needs neither, and the distribution may hold a graph, which cannot be copied.
             omitted = (self.policy.optimizer, self.policy.action_dist)
-            self._actor = copy.deepcopy(self.policy, dict.fromkeys(map(id, omitted)))
-        self._actor.load_state_dict(self.policy.state_dict())
+            self._policy_copy = copy.deepcopy(self.policy, dict.fromkeys(map(id, omitted)))
+        self._policy_copy.load_state_dict(self.policy.state_dict())
+        self.actor = self._policy_copy
+
+    @contextlib.contextmanager
+    def _overlap_update(self) -> Iterator[None]:
+        """Run a pending update on a second thread."""
+        if self.pending_transitions is None:
+            yield
+            return
+        self.freeze_actor()
         with ThreadPoolExecutor(1) as executor:
             self._running_update = future = executor.submit(self._run_epochs, *self._prepare_update())
-            yield self._actor
+            yield
         self._running_update = None
-        self._record_metrics(future.result())
+        self._record_metrics(*future.result())
 
     def _prepare_update(self) -> tuple[Transitions, list[np.ndarray], LossOptions]:
         """Take the pending transitions, and read the schedules and the generator on the calling thread."""
@@ -281,32 +294,39 @@ class PPO(stable_baselines3.PPO):
 
     def _run_epochs(
         self, transitions: Transitions, permutations: list[np.ndarray], options: LossOptions
-    ) -> list[float]:
-        """Return the means of `update.METRIC_NAMES`. `transitions` are already shuffled for the first epoch."""
-        self.policy.set_training_mode(True)
+    ) -> tuple[list[float], int]:
+        """Return the means of `update.METRIC_NAMES`, and the number of epochs that were started.
+
+        `transitions` are already shuffled for the first epoch.
+        """
         transitions = Transitions._make(tensor.to(self.device) for tensor in transitions)
+        if self.overlap:
+            transitions = update.recenter_on_policy(self.policy, transitions, options.rule)
+        self.policy.set_training_mode(True)
         epochs = (
             transitions if order is None else transitions.select(torch.from_numpy(order).to(self.device))
             for order in (None, *permutations)
         )
-        history = []
+        history, kl_index = [], update.METRIC_NAMES.index("approx_kl")
         for batch in (batch for epoch in epochs for batch in epoch.split(self.batch_size)):
             loss, metrics = update.compute_loss(self.policy, batch, options)
             history.append(metrics)
-            if (
-                self.target_kl
-                and metrics[update.METRIC_NAMES.index("approx_kl")] > TARGET_KL_MARGIN * self.target_kl
-            ):
+            if self.target_kl and metrics[kl_index] > TARGET_KL_MARGIN * self.target_kl:
                 break
             update.apply_gradient(self.policy, loss, options.max_grad_norm)
-        return torch.stack(history).mean(0).tolist()
+        batches_per_epoch = math.ceil(len(transitions.actions) / self.batch_size)
+        return torch.stack(history).mean(0).tolist(), math.ceil(len(history) / batches_per_epoch)
 
-    def _record_metrics(self, means: list[float]) -> None:
-        self._n_updates += self.n_epochs
+    def _record_metrics(self, means: list[float], epoch_count: int) -> None:
+        self._n_updates += epoch_count
         require_finite(*means, update=self._n_updates)
         for name, mean in zip(update.METRIC_NAMES, means, strict=True):
             self.logger.record(f"train/{name}", mean)
         self.logger.record("train/n_updates", self._n_updates, exclude="tensorboard")
+        options = self.get_loss_options()
+        self.logger.record("train/clip_range", options.clip_range)
+        if options.clip_range_vf is not None:
+            self.logger.record("train/clip_range_vf", options.clip_range_vf)
 
     def _wait_for_update(self) -> None:
         """With `overlap`, a callback's `on_step` runs while the weights change."""
@@ -322,4 +342,11 @@ class PPO(stable_baselines3.PPO):
         return super().get_parameters()
 
     def _excluded_save_params(self) -> list[str]:
-        return [*super()._excluded_save_params(), "_assistant", "pending_transitions", "_running_update", "_actor"]
+        return [
+            *super()._excluded_save_params(),
+            "_assistant",
+            "pending_transitions",
+            "_running_update",
+            "actor",
+            "_policy_copy",
+        ]

@@ -1,8 +1,12 @@
 """The rollout buffer."""
 
+import copy
+from collections.abc import Generator
+
 import numpy as np
 import torch
 from stable_baselines3.common.buffers import RolloutBuffer
+from stable_baselines3.common.type_aliases import RolloutBufferSamples
 
 from flappy_agents.ppo.update import Transitions, get_previous_actions
 from flappy_gym.heuristics import NO_ADVICE
@@ -12,11 +16,14 @@ class AdviceRolloutBuffer(RolloutBuffer):
     """SB3's rollout buffer with the advice that was mixed into each action. It allocates its arrays once."""
 
     def reset(self) -> None:
-        if not hasattr(self, "advice") or self.generator_ready:  # `get` replaces the arrays with flat ones
+        if not hasattr(self, "advice"):
             super().reset()
             self.advice = np.full_like(self.values, NO_ADVICE)
             self.influences = np.zeros_like(self.values)
         self.pos, self.full = 0, False
+
+    def get(self, batch_size: int | None = None) -> Generator[RolloutBufferSamples]:
+        return RolloutBuffer.get(copy.copy(self), batch_size)  # SB3's replaces the arrays with flattened ones
 
     def get_transitions(self) -> Transitions:
         """Return the rollout in step order, as CPU tensors that may share this buffer's memory."""

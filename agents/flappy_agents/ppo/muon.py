@@ -32,8 +32,11 @@ def is_hidden_matrix(parameter: torch.Tensor) -> bool:
 class Muon(torch.optim.Optimizer):
     """Muon (Jordan et al., 2024) on hidden weight matrices and convolution kernels, and Adam on the rest.
 
-    `torch.optim.Muon` takes only matrices and iterates in bfloat16, which most CPUs emulate. `step` does not
-    synchronize with the host, so with a tensor as `lr` it can be captured in a CUDA graph.
+    It differs from the reference and from `torch.optim.Muon` in three ways. It makes 4 Newton-Schulz iterations,
+    not 5. They are in float32, since most CPUs emulate bfloat16. And it does not multiply a tall matrix's step by
+    `sqrt(rows / columns)`, so every matrix's step has about the same spectral norm.
+
+    `step` does not synchronize with the host, so with a tensor as `lr` it can be captured in a CUDA graph.
 
     Args:
         params: All parameters of a network. A weight with at least 16 inputs and 16 outputs gets Muon.

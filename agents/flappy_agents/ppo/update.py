@@ -12,6 +12,8 @@ from flappy_gym.heuristics import mix
 ADVANTAGE_EPSILON = 1e-3  # limits the amplification of value noise in a rollout without a crash
 PRIORITY_FLOOR = 0.3  # as a fraction of the mean absolute advantage; it bounds the importance weights
 MIN_PROBABILITY = 1e-8
+MAX_BEHAVIOR_RATIO = 100  # as in Hilton et al.
+INFERENCE_BATCH_SIZE = 1024
 METRIC_NAMES = ("loss", "policy_gradient_loss", "value_loss", "entropy_loss", "approx_kl", "clip_fraction")
 
 
@@ -87,8 +89,26 @@ def sample_by_advantage(transitions: Transitions, quantiles: torch.Tensor) -> Tr
     return transitions.select(indices)._replace(weights=(weights / weights.mean()).float())
 
 
-def compute_log_probs(logits: torch.Tensor, actions: torch.Tensor) -> torch.Tensor:
-    return functional.logsigmoid(logits * (2 * actions - 1))
+@torch.no_grad()
+def recenter_on_policy(policy: DensePolicy, transitions: Transitions, rule: str | None) -> Transitions:
+    """Make `policy` the center of the clip, for transitions that older weights collected.
+
+    This is decoupled PPO (Hilton et al., 2021): the ratio to the behavior policy becomes a weight on the advantage.
+    """
+    policy.set_training_mode(False)
+    outputs = map(policy.compute_logits_and_values, transitions.observations.split(INFERENCE_BATCH_SIZE))
+    logits, values = map(torch.cat, zip(*outputs, strict=True))
+    log_probs = compute_log_probs(logits, transitions, rule)
+    ratios = (log_probs - transitions.log_probs).exp().clamp(max=MAX_BEHAVIOR_RATIO)
+    return transitions._replace(log_probs=log_probs, values=values, advantages=transitions.advantages * ratios)
+
+
+def compute_log_probs(logits: torch.Tensor, batch: Transitions, rule: str | None) -> torch.Tensor:
+    """Return the executed actions' log-probabilities, under the mixture with the advice if `rule` is given."""
+    if rule is None:
+        return functional.logsigmoid(logits * (2 * batch.actions - 1))
+    mixed_probabilities = mix(logits.sigmoid(), batch.advice, batch.influences, rule)
+    return compute_log_probs_from_probabilities(mixed_probabilities, batch.actions)
 
 
 def compute_log_probs_from_probabilities(flap_probabilities: torch.Tensor, actions: torch.Tensor) -> torch.Tensor:
@@ -106,12 +126,7 @@ def compute_loss(
     features = policy.compute_features(batch.observations)
     logits, values = policy.compute_heads(features)
     probabilities = logits.sigmoid()
-    if options.rule is None:
-        log_probs = compute_log_probs(logits, batch.actions)
-    else:
-        mixed_probabilities = mix(probabilities, batch.advice, batch.influences, options.rule)
-        log_probs = compute_log_probs_from_probabilities(mixed_probabilities, batch.actions)
-    log_ratios = log_probs - batch.log_probs
+    log_ratios = compute_log_probs(logits, batch, options.rule) - batch.log_probs
     ratios = log_ratios.exp()
     clipped_ratios = ratios.clamp(1 - options.clip_range, 1 + options.clip_range)
     policy_losses = -torch.min(ratios * batch.advantages, clipped_ratios * batch.advantages)

@@ -17,6 +17,9 @@ from flappy_agents.shallow.policy import ShallowPolicy
 from flappy_agents.shallow.reinforce import HYPERPARAMETERS, REINFORCE
 from flappy_agents.storage.checkpoint import Arrays
 
+# Building the sparse layer takes about as long as the dense product of this many observations.
+MIN_SPARSE_OBSERVATIONS = 64
+
 
 class ReinforceRecorder(Recorder):
     """Logs each batch's episodes, and each update's gradient norms."""
@@ -69,14 +72,19 @@ class ReinforceAdapter(AlgorithmAdapter[ReinforceConfig]):
             **kwargs | {name: getattr(self.config, name) for name in (*HYPERPARAMETERS, *ADVICE_FIELDS)}
         )
 
-    def make_logit_fn(self, policy: ShallowPolicy) -> LogitFn | None:
-        if (layer := policy.create_sparse_layer()) is None:
-            return super().make_logit_fn(policy)
-        head = policy.actor[1:]
+    def make_logit_fn(self, policy: ShallowPolicy) -> LogitFn:
+        head, layer, observation_count = policy.actor[1:], None, 0
 
         @torch.no_grad()
         def compute(observations: np.ndarray) -> np.ndarray:
-            features = policy.compute_features(policy.obs_to_tensor(observations)[0]).contiguous().numpy()
-            return head(layer.forward(layer.encode(features, np.arange(len(features)))))[:, 0].numpy()
+            nonlocal layer, observation_count
+            features = policy.compute_features(policy.obs_to_tensor(observations)[0])
+            observation_count += len(features)
+            if layer is None and observation_count >= MIN_SPARSE_OBSERVATIONS:
+                layer = policy.create_sparse_layer()
+            if layer is None:
+                return policy.actor(features)[:, 0].cpu().numpy()
+            hidden = layer.forward(layer.encode(features.contiguous().numpy(), np.arange(len(features))))
+            return head(hidden)[:, 0].numpy()
 
         return compute

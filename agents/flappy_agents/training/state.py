@@ -88,6 +88,7 @@ class TrainingState:
 
     def save_checkpoint(self) -> None:
         """Write the logs, the latest checkpoint, and the weights of the others where they changed."""
+        self.recorder.prepare_checkpoint()
         arrays, metadata = self._serializer.state_dict()
         weights = arrays["policy"]
         require_finite(
