@@ -1,6 +1,8 @@
 """Small configs for the tests of agents."""
 
+import pandas as pd
 from helpers import assert_same
+from tensorboard.backend.event_processing.event_file_loader import LegacyEventFileLoader
 
 from flappy_agents import PRESETS
 from flappy_agents.storage.checkpoint import Checkpoint
@@ -53,9 +55,23 @@ def read_directory(directory):
     return {path: path.read_bytes() for path in directory.rglob("*") if path.is_file() and path.name != ".lock"}
 
 
+def read_results(run):
+    """Return the content of a run's logs and checkpoints, without wall times."""
+    results = {
+        log: (run / log).read_text() for log in ("games.csv", "actions.txt", "updates.csv") if (run / log).exists()
+    }
+    results["progress.csv"] = pd.read_csv(run / "progress.csv").drop(columns="seconds").to_csv()
+    (events,) = (run / "tensorboard").iterdir()
+    results["tensorboard"] = "".join(
+        f"{event.step} {value.tag} {value.simple_value}\n"
+        for event in LegacyEventFileLoader(str(events)).Load()
+        for value in sorted(event.summary.value, key=lambda value: value.tag)
+        if value.tag not in ("time/fps", "time/time_elapsed")
+    )
+    for path in sorted(run.glob("checkpoints/*")):
+        results[path.name] = {**Checkpoint.read(path).arrays, "logs": None}  # a copy of rows, if a log was held
+    return results
+
+
 def assert_same_run(first, second):
-    assert (first / "games.csv").read_text() == (second / "games.csv").read_text()
-    for log in ("actions.txt", "updates.csv"):
-        actual, expected = ((run / log).read_text() if (run / log).exists() else "" for run in (first, second))
-        assert actual == expected
-    assert_same(*(Checkpoint.read(run / "checkpoints/latest.safetensors").arrays for run in (first, second)))
+    assert_same(read_results(first), read_results(second))

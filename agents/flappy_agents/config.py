@@ -16,6 +16,7 @@ from flappy_gym import games
 FORMAT_VERSION = 2
 MAX_EVALUATION_EPISODES = 1_000_000
 GAME_OPTIONS = ("pipe_gap", "width", "height", "fps")
+REWARDS = ("positive_reward", "loss_reward", "tick_reward")
 
 # These set how long and where a run trains, not what it computes, so a resumed run may change them.
 RESUMABLE = (
@@ -116,11 +117,7 @@ class Config:
         Raises:
             RunError: A setting is unknown, invalid, or would have no effect.
         """
-        if settings.get("course") is not None:
-            settings["course"] = format_courses(settings["course"])
-        settings = validate_fields(type(self), settings)
-        if "game" in settings:
-            settings["game"] = parse_game_name(settings["game"])
+        settings = self._normalize_settings(settings)
         changed = {name for name, value in settings.items() if value != getattr(self, name)}
         if "game" in changed:
             settings = dict.fromkeys([*GAME_OPTIONS, "initial_pipe_gap"]) | {"game_options": {}} | settings
@@ -134,12 +131,25 @@ class Config:
                 and config.observation == "pixels"
             ):
                 config = dataclasses.replace(config, preprocess=_adapt_pipeline(config))
-        for name, reason in config.get_inactive_settings().items():
-            if name in changed and getattr(config, name) != getattr(type(self), name):
-                raise RunError(f"{name}={getattr(config, name)!r} has no effect {reason}")
-        if config.steps is None and config.games is None:
-            raise RunError("steps or games must be set, or training would never end")
+        inactive = config.get_inactive_settings().keys() - changed - {"preprocess"}
+        config = dataclasses.replace(config, **{name: getattr(type(self), name) for name in inactive})
+        config.require_effects(self)
         return config
+
+    def validate(self) -> Self:
+        """Return a copy whose settings have their annotated types, or raise `RunError` if one is out of bounds."""
+        settings = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+        config = dataclasses.replace(self, **self._normalize_settings(settings))
+        config._validate_game_options()
+        return config
+
+    def require_effects(self, base: Config) -> None:
+        """Raise `RunError` if a setting has no effect, unless it is a default or is inherited from `base`."""
+        for name, reason in self.get_inactive_settings().items():
+            if (value := getattr(self, name)) not in (getattr(base, name), getattr(type(self), name)):
+                raise RunError(f"{name}={value!r} has no effect {reason}")
+        if self.steps is None and self.games is None:
+            raise RunError("steps or games must be set, or training would never end")
 
     def get_inactive_settings(self) -> dict[str, str]:
         """Return the settings that other settings disable, each with the reason."""
@@ -152,15 +162,23 @@ class Config:
             inactive["pipe_gap_steps"] = "without initial_pipe_gap"
         return inactive
 
+    def get_active_settings(self) -> dict[str, Any]:
+        """Return the algorithm and the settings that apply, with the game's default for each unset option."""
+        options, omitted = self._get_game_options(), set(self.get_inactive_settings())
+        if self.game in games.get_game_names():
+            spec = games.get_game(self.game)
+            options = {name: option.default for name, option in spec.options.items()} | options
+            omitted |= {"theme"} if len(spec.themes) < 2 else set()
+        omitted |= set(GAME_OPTIONS) - options.keys()
+        settings = {"algorithm": self.algorithm, **dataclasses.asdict(self)}
+        settings |= {name: options.pop(name, None) for name in GAME_OPTIONS} | {"game_options": options}
+        return {name: value for name, value in settings.items() if name not in omitted}
+
     def get_differences(self, other: Config) -> dict[str, tuple[Any, Any]]:
-        """Return this config's and `other`'s value of each setting that differs. None equals a game's default."""
-        own, others = self.to_dict(), other.to_dict()
-        return {
-            name: (value, others.get(name))
-            for name, value in own.items()
-            if value != others.get(name)
-            and not (name in GAME_OPTIONS and self._get_option(name) == other._get_option(name))
-        }
+        """Return this config's and `other`'s value of each active setting that differs."""
+        own, others = self.get_active_settings(), other.get_active_settings()
+        pairs = {name: (own.get(name), others.get(name)) for name in own | others}
+        return {name: pair for name, pair in pairs.items() if pair[0] != pair[1]}
 
     def compute_progress(self, steps: int, episodes: int) -> float:
         """Return the fraction of the run that is complete, from 0 to 1."""
@@ -181,6 +199,14 @@ class Config:
         inactive = self.get_inactive_settings().keys() - {"preprocess"}
         settings = dataclasses.asdict(self) | {name: getattr(type(self), name) for name in inactive}
         return {"format_version": FORMAT_VERSION, "algorithm": self.algorithm, **settings}
+
+    def _normalize_settings(self, settings: dict[str, Any]) -> dict[str, Any]:
+        if settings.get("course") is not None:
+            settings = settings | {"course": format_courses(settings["course"])}
+        settings = validate_fields(type(self), settings)
+        if "game" in settings:
+            settings["game"] = parse_game_name(settings["game"])
+        return settings
 
     def _get_game_options(self) -> dict[str, int]:
         return self.game_options | {name: value for name in GAME_OPTIONS if (value := vars(self)[name]) is not None}
@@ -225,6 +251,20 @@ class AssistedConfig(Config):
         elif self.advice_mode == "shaping":
             inactive["rule"] = "with advice_mode='shaping'"
         return inactive
+
+    def require_effects(self, base: Config) -> None:
+        super().require_effects(base)
+        if self.reward_clip is None:
+            return
+        low, high = self.reward_clip
+        for name in REWARDS:
+            value, default = getattr(self, name), getattr(Config, name)
+            is_inherited = (value, self.reward_clip) == (getattr(base, name), getattr(base, "reward_clip", None))
+            is_canceled = not low <= value <= high or value == min(max(default, low), high)
+            if is_canceled and value != default and not is_inherited:
+                raise RunError(
+                    f"{name}={value!r} is canceled by reward_clip={self.reward_clip}: set reward_clip to None"
+                )
 
 
 def apply_overrides[C: Config](base: C, overrides: Mapping[str, Any]) -> C:

@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterable, Sequence
 
 from flappy_agents.errors import RunError
+from flappy_gym.validation import MAX_COURSE
 
-MAX_COURSE = 2**63 - 2  # one below the envs' limit, so that `len` of a range cannot overflow
 MAX_LISTED_COURSES = 1_000_000
 
 
@@ -30,7 +30,7 @@ def parse_courses(courses: int | str | Iterable[int]) -> Sequence[int]:
         ) from None
     if len(spans) == 1 and spans[0].step == 1:
         return spans[0]
-    if sum(map(len, spans)) > MAX_LISTED_COURSES:
+    if sum(len(span[: MAX_LISTED_COURSES + 1]) for span in spans) > MAX_LISTED_COURSES:
         raise RunError(f"course can list at most {MAX_LISTED_COURSES:,} courses, unless they are consecutive")
     listed = sorted(set(itertools.chain(*spans)))
     return range(listed[0], listed[-1] + 1) if listed[-1] - listed[0] < len(listed) else listed
@@ -39,7 +39,7 @@ def parse_courses(courses: int | str | Iterable[int]) -> Sequence[int]:
 def format_courses(courses: int | str | Iterable[int]) -> int | str:
     """Return the canonical form of a set of courses: an integer for one course, and text for several."""
     parsed = parse_courses(courses)
-    if len(parsed) == 1:
+    if parsed[0] == parsed[-1]:
         return parsed[0]
     if isinstance(parsed, range):
         return f"{parsed[0]}-{parsed[-1]}"

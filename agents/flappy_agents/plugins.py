@@ -33,6 +33,8 @@ def load_plugin(plugin: str | Path) -> None:
         else:
             importlib.import_module(name)
     except Exception as error:
+        if isinstance(error, ModuleNotFoundError) and f"{name}.".startswith(f"{error.name}."):
+            raise ValueError(f"plugin {name!r} is not an installed module: {error}") from None
         frames = traceback.extract_tb(error.__traceback__)
         location = next((f" at line {frame.lineno}" for frame in frames if frame.filename == str(path)), "")
         raise ValueError(f"plugin {name!r} failed{location}: {type(error).__name__}: {error}") from error

@@ -41,9 +41,16 @@ def get_default_preset(game: str | None = None) -> str:
     return next(matches, DEFAULT_PRESET)
 
 
+def validate_config[C: Config](config: C) -> C:
+    """Apply the checks of `Config.replace` to a new run's config, however it was made, and return a valid copy."""
+    config, preset = config.validate(), PRESETS.get(str(config.preset))
+    config.require_effects(preset if isinstance(preset, type(config)) else type(config)())
+    return config
+
+
 def read_config_file(path: Path) -> Config:
     """Read a JSON config. What it leaves out comes from its `preset`, or else from its algorithm's defaults."""
-    if (run := RunDirectory(path.parent)).config_file == path and run.versions_file.exists():
+    if (run := RunDirectory(path.parent)).config_file.name == path.name and run.versions_file.exists():
         return run.read_config()
     content = read_json(path)
     try:

@@ -4,13 +4,14 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+import torch
 from stable_baselines3.common.callbacks import BaseCallback
-from stable_baselines3.common.policies import BasePolicy
 
 from flappy_agents.errors import require_finite
 from flappy_agents.sb3_state import get_policy_weights, get_update_count
 from flappy_agents.storage.best import BestModelTracker
 from flappy_agents.storage.logs import RunLogger
+from flappy_agents.storage.schema import UPDATES_LOG
 from flappy_agents.vec_env import FlappyVecEnv
 
 LOG_INTERVAL_STEPS = 10_000
@@ -34,14 +35,18 @@ class Recorder(BaseCallback):
         self.run_logger.add_update({**counts, "total_steps": model.num_timesteps, **metrics})
         model.dump_logs()
 
-    def log_score(self, score: float, policy: BasePolicy | None = None) -> None:
+    def compute_score(self) -> float:
+        """Return the score per crash since the last call, or over the last few crashes."""
+        return self.run_logger.advance_window(UPDATES_LOG, self.get_pending_totals())[0]
+
+    def log_score(self, score: float, policy: torch.nn.Module | None = None) -> None:
         """Record the training score of `policy`, by default the model's. It selects the best and worst weights."""
         self.logger.record("rollout/score_mean", score)
-        episode_count, policy = self.run_logger.episode_count, policy or self.model.policy
-        self._tracker.update_best_and_worst(score, episode_count, lambda: get_policy_weights(policy))
+        scored_policy, episode_count = policy or self.model.policy, self.run_logger.episode_count
+        self._tracker.update_best_and_worst(score, episode_count, lambda: get_policy_weights(scored_policy))
 
     def prepare_checkpoint(self) -> None:
-        """Complete any work that is pending between two rollouts."""
+        """Complete any work that the model's state cannot be saved without. It must not change the run."""
 
     def state_dict(self) -> dict[str, Any]:
         """Return the JSON values that a resume needs."""
@@ -60,7 +65,6 @@ class StepRecorder(Recorder):
     def __init__(self, env: FlappyVecEnv, run_logger: RunLogger, tracker: BestModelTracker) -> None:
         super().__init__(env, run_logger, tracker)
         self._actions = [bytearray() for _ in range(env.num_envs)]
-        self._interval_score = self._interval_episodes = 0
         self._loss = 0.0
 
     def get_metrics(self) -> dict[str, float]:
@@ -68,15 +72,10 @@ class StepRecorder(Recorder):
         return {"loss": self._loss}
 
     def state_dict(self) -> dict[str, Any]:
-        return {
-            "actions": [actions.decode() for actions in self._actions],
-            "period": {"points": self._interval_score, "games": self._interval_episodes},
-            "loss": self._loss,
-        }
+        return {"actions": [actions.decode() for actions in self._actions], "loss": self._loss}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         self._actions = [bytearray(actions.encode()) for actions in state["actions"]]
-        self._interval_score, self._interval_episodes = state["period"]["points"], state["period"]["games"]
         self._loss = state["loss"]
 
     def _on_rollout_start(self) -> None:
@@ -91,19 +90,10 @@ class StepRecorder(Recorder):
             info = self.locals["infos"][index]
             log_episodes(self.run_logger, [info], [self._actions[index].decode()], self.num_timesteps)
             self._actions[index].clear()
-            self._interval_score += info["score"]
-            self._interval_episodes += 1
         if self.num_timesteps % LOG_INTERVAL_STEPS < self.env.num_envs:
-            self._log_interval_metrics()
+            self.log_score(score := self.compute_score())
+            self.log_update(self.get_metrics() | {"score_per_game": score})
         return True
-
-    def _log_interval_metrics(self) -> None:
-        # Including the episodes in progress scores a good agent long before its episodes end.
-        pending_score = int(self.get_pending_totals()[0])
-        score = (self._interval_score + pending_score) / max(self._interval_episodes, 1)
-        self._interval_score, self._interval_episodes = -pending_score, 0
-        self.log_score(score)
-        self.log_update(self.get_metrics() | {"score_per_game": score})
 
 
 def log_episodes(run_logger: RunLogger, infos: list[dict[str, Any]], actions: list[str], total_steps: int) -> None:

@@ -4,6 +4,8 @@ This is the only module that accesses SB3's private attributes from outside a su
 tests/agents/test_sb3_state.py checks that they still exist and mean the same.
 """
 
+import numbers
+from collections import deque
 from collections.abc import Mapping
 from typing import Any
 
@@ -36,7 +38,7 @@ def load_policy_weights(policy: torch.nn.Module, weights: Mapping[str, np.ndarra
 
 
 class ModelSerializer:
-    """The policy, optimizer, counters and env of a model. Its state is consistent only between updates."""
+    """A model's policy, optimizer, counters, statistics and env. They are consistent only between updates."""
 
     def __init__(self, model: Any, env: FlappyVecEnv) -> None:
         self.model, self.env = model, env
@@ -52,7 +54,15 @@ class ModelSerializer:
         arrays = {"policy": get_policy_weights(policy), "optimizer": optimizer}
         if self.env.unwrapped_envs.has_reset:  # before that, the env has not consumed the run's seed
             arrays["env"] = self.env.unwrapped_envs.snapshot()
-        return arrays, {name: getattr(self.model, name) for name in COUNTERS if hasattr(self.model, name)}
+        counters = {name: getattr(self.model, name) for name in COUNTERS if hasattr(self.model, name)}
+        logger, episodes = self.model.logger, self.model.ep_info_buffer or ()
+        scalars = {
+            name: (float(value), logger.name_to_excluded[name])
+            for name, value in logger.name_to_value.items()
+            if isinstance(value, numbers.Real)
+        }
+        recent_episodes = [{"r": float(episode["r"]), "l": int(episode["l"])} for episode in episodes]
+        return arrays, counters | {"scalars": scalars, "recent_episodes": recent_episodes}
 
     def load_state_dict(self, arrays: Mapping[str, Arrays], metadata: Mapping[str, Any]) -> None:
         """Restore `state_dict`."""
@@ -72,6 +82,10 @@ class ModelSerializer:
             self.env.unwrapped_envs.restore(arrays["env"])
         for name in metadata.keys() & COUNTERS:
             setattr(self.model, name, metadata[name])
+        for name, (value, excluded_formats) in metadata.get("scalars", {}).items():
+            self.model.logger.record(name, value, tuple(excluded_formats))
+        self.model.ep_info_buffer = deque(metadata.get("recent_episodes", ()), self.model._stats_window_size)
+        self.model.ep_success_buffer = deque(maxlen=self.model._stats_window_size)
 
 
 class RolloutSerializer(ModelSerializer):

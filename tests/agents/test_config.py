@@ -1,5 +1,6 @@
 """Configs, presets, config files and course sets."""
 
+import dataclasses
 import json
 
 import numpy as np
@@ -69,11 +70,33 @@ def test_length_in_one_unit_replaces_the_other():
         ("flappy-dqn", {"steps": 1.5}, "steps: input should be a valid integer"),
         ("flappy-dqn", {"gamma": object()}, "gamma: input should be a valid number"),
         ("flappy-dqn", {"course": "9-3"}, "course must be"),
+        ("flappy-ppo", {"gamma": 1.5}, "gamma: input should be less than or equal to 1"),
+        ("flappy-ppo", {"steps": None}, "steps or games must be set"),
+        ("flappy-ppo", {"loss_reward": -100}, "loss_reward=-100.0 is canceled by reward_clip"),
+        ("flappy-ppo", {"loss_reward": -1}, "loss_reward=-1.0 is canceled by reward_clip"),
+        ("flappy-ppo", {"tick_reward": 0.1}, "tick_reward=0.1 is canceled by reward_clip"),
+        ("thesis-A6", {"positive_reward": 9, "reward_clip": (-1, 1)}, "positive_reward=9.0 is canceled"),
     ],
 )
-def test_setting_takes_effect_or_is_rejected(preset, settings, message):
+def test_setting_takes_effect_or_is_rejected(tmp_path, preset, settings, message):
     with pytest.raises(RunError, match=message):
         PRESETS[preset].replace(**settings)
+    with pytest.raises(RunError, match=message):
+        train(dataclasses.replace(PRESETS[preset], **{"steps": 1, "eval_games": 0} | settings), tmp_path / "run")
+    assert not (tmp_path / "run").exists()
+
+
+def test_config_from_its_constructor_is_validated_and_normalized(tmp_path):
+    config_class = type(PRESETS["flappy-ppo"])
+    with pytest.raises(RunError, match="has no effect without a heuristic"):
+        train(config_class(steps=1, influence=0.9), tmp_path)
+    train(config_class(steps=1e1, observation="state", n_steps=64, course=range(3), eval_games=0), tmp_path)
+    assert read_config_file(tmp_path / "config.json").course == "0-2"
+
+
+def test_rewards_inside_the_clip_range_or_without_one_are_accepted():
+    assert PRESETS["flappy-dqn"].replace(loss_reward=-0.5, tick_reward=0.1).tick_reward == 0.1
+    assert PRESETS["flappy-ppo"].replace(loss_reward=-100, reward_clip=None).loss_reward == -100
 
 
 @pytest.mark.parametrize("device", ["cuda1", "tpu", "cuda:x", "cuda:99"])
@@ -111,6 +134,11 @@ def test_numpy_values_and_paths_are_accepted(tmp_path):
 @given(st.sets(st.integers(0, 30), min_size=1))
 def test_course_sets_round_trip_through_text(courses):
     assert list(parse_courses(format_courses(courses))) == sorted(courses)
+
+
+def test_largest_course_is_accepted():
+    assert PRESETS["flappy-ppo"].replace(course=2**63 - 1).course == 2**63 - 1
+    assert format_courses(range(2**63)) == f"0-{2**63 - 1}"
 
 
 def test_huge_course_sets_are_never_listed():

@@ -6,7 +6,7 @@ import random
 import shutil
 import signal
 import socket
-import threading
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from multiprocessing import get_context
@@ -24,6 +24,8 @@ from flappy_agents.analysis import Run
 from flappy_agents.errors import DivergedError, Interrupted, RunError
 from flappy_agents.storage import checkpoint
 from flappy_agents.storage.directory import RunDirectory
+
+posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX")
 
 
 def shorten(config, fraction):
@@ -95,6 +97,7 @@ def test_another_seed_gives_another_run(runs, tmp_path):
     assert not courses[0] & courses[1]
 
 
+@posix_only
 @pytest.mark.parametrize("name", ["dqn", "reinforce"])
 def test_sigkill_at_random_times_loses_nothing(tmp_path, name):
     endless = TINY[name].replace(checkpoint_seconds=0.02, steps=10**9, games=None)
@@ -119,15 +122,16 @@ def test_sigkill_at_random_times_loses_nothing(tmp_path, name):
     assert len(list(latest.parent.iterdir())) == 4
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGUSR2])
-def test_a_signal_saves_and_stops(runs, tmp_path, number, monkeypatch):
+@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGBREAK" if sys.platform == "win32" else "SIGUSR2"])
+def test_a_signal_saves_and_stops(runs, tmp_path, name, monkeypatch):
+    number = getattr(signal, name)
     monkeypatch.setattr("flappy_agents.training.callbacks.REPORT_SECONDS", 0)
     with pytest.raises(Interrupted, match="--resume"):
         train(
             TINY["dqn"],
             tmp_path,
             on_progress=lambda now: now.steps == 400 and signal.raise_signal(number),
-            stop_signals=[signal.SIGUSR2],
+            stop_signals=[number] if name == "SIGUSR2" else [],
         )
     assert train_and_get_first_step(TINY["dqn"], tmp_path) == 408
     assert_same_run(tmp_path, runs / "dqn")
@@ -149,6 +153,7 @@ def test_a_full_disk_in_a_checkpoint_leaves_the_last_one(runs, tmp_path, monkeyp
     assert_same_run(tmp_path, runs / "dqn")
 
 
+@posix_only
 def test_writes_that_fail_give_one_line_and_a_run_that_resumes(tmp_path):
     """A limit on file size simulates a full disk. TensorBoard's file is the first to reach it."""
     config = TINY["reinforce-state"].replace(games=400, games_per_update=1, hidden=[2], checkpoint_seconds=0.05)
@@ -264,6 +269,7 @@ def test_tensorboard_has_each_step_once_after_a_crash(tmp_path, monkeypatch):
     assert steps == pd.read_csv(tmp_path / "updates.csv")["total_steps"].tolist()
 
 
+@posix_only
 def test_without_flock_a_dead_nodes_lock_expires_and_a_live_one_holds(tmp_path, monkeypatch):
     def reject_flock(*_):
         raise OSError(errno.ENOSYS, "Function not implemented")
@@ -282,15 +288,15 @@ def test_without_flock_a_dead_nodes_lock_expires_and_a_live_one_holds(tmp_path, 
 @pytest.mark.parametrize("is_flushing", [False, True])
 def test_train_leaves_process_wide_settings_unchanged(tmp_path, is_flushing):
     def read_settings():
-        return threading.excepthook, torch.get_num_threads(), torch.tensor(1e-30).mul(1e-10).item() == 0
+        return signal.getsignal(signal.SIGINT), torch.get_num_threads(), torch.tensor(1e-30).mul(1e-10).item() == 0
 
     torch.set_flush_denormal(is_flushing)
-    before, hooks = read_settings(), []
-    train(TINY["reinforce"].replace(threads=2), tmp_path, on_progress=lambda _: hooks.append(threading.excepthook))
+    before, during = read_settings(), set()
+    train(TINY["reinforce"].replace(threads=2), tmp_path, on_progress=lambda _: during.add(read_settings()[1:]))
     after = read_settings()
     torch.set_flush_denormal(False)
     assert after == before
-    assert set(hooks) == {threading.excepthook}
+    assert during == {(2, True)}
 
 
 def test_curriculum_narrows_the_gap_of_new_episodes(tmp_path):
@@ -319,3 +325,11 @@ def test_progress_score_rises_while_no_episode_ends(tmp_path, monkeypatch):
     assert reports[-1].episodes == 0
     assert reports[-1].score > reports[len(reports) // 2].score > 0
     assert pd.read_csv(tmp_path / "progress.csv")["score"].iloc[-1] == reports[-1].score
+
+
+def test_score_before_the_first_crash_is_not_summed_over_envs(tmp_path):
+    settings = {"game": "FlappyBird", "heuristic": "planner", "influence": 1, "max_episode_steps": 1000}
+    train(TINY["ppo-advice"].replace(steps=2048, n_envs=32, **settings), tmp_path)
+    scores = pd.read_csv(tmp_path / "progress.csv")["score"]
+    assert 1 <= scores.max() <= 5  # each env has had 192 ticks
+    assert checkpoint.Checkpoint.read(tmp_path / "checkpoints/best.safetensors").metadata["score"] == scores.max()

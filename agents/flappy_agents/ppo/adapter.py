@@ -52,6 +52,9 @@ class PPORecorder(Recorder):
         self.model.finish_update()
         self._log_finished_update()
 
+    def _on_training_start(self) -> None:
+        self._score = self.run_logger.score_per_crash
+
     def _on_step(self) -> bool:
         if (dones := self.locals["dones"]).any():
             infos = [self.locals["infos"][index] for index in np.flatnonzero(dones).tolist()]
@@ -61,13 +64,13 @@ class PPORecorder(Recorder):
     def _on_rollout_start(self) -> None:
         if self.model.pending_transitions is not None or "train/loss" in self.logger.name_to_value:
             self._counts = {"games": self.run_logger.episode_count, "total_steps": self.model.num_timesteps}
-            self._score = self.run_logger.score_per_crash
             self._log_finished_update()
             self.model.dump_logs()
 
     def _on_rollout_end(self) -> None:
         self._log_finished_update()
-        self.log_score(self.run_logger.score_per_crash, self.model.actor)
+        self._score = self.compute_score()
+        self.log_score(self._score, self.model.actor)
 
     def _log_finished_update(self) -> None:
         if "train/loss" in (values := self.logger.name_to_value):

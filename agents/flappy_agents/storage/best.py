@@ -7,11 +7,15 @@ from flappy_agents.storage.checkpoint import Arrays
 
 
 class BestModelTracker:
-    """Keeps the weights with the highest and the lowest training score until the next checkpoint writes them."""
+    """Keeps the weights with the highest and the lowest training score until the next checkpoint writes them.
+
+    Attributes:
+        unsaved: The weights and metadata of "best" and "worst", where they are newer than their files.
+    """
 
     def __init__(self) -> None:
         self._scores: dict[str, float] = {}
-        self._unsaved: dict[str, tuple[Arrays, dict[str, Any]]] = {}
+        self.unsaved: dict[str, tuple[Arrays, dict[str, Any]]] = {}
 
     @property
     def has_best_model(self) -> bool:
@@ -24,18 +28,11 @@ class BestModelTracker:
         improved_names = [name for name in signs if signs[name] * (score - self._scores.get(name, score)) >= 0]
         if improved_names:
             self._scores |= dict.fromkeys(improved_names, score)
-            self._unsaved |= dict.fromkeys(
-                improved_names, (get_weights(), {"score": score, "games": episode_count})
-            )
-
-    def pop_unsaved(self) -> dict[str, tuple[Arrays, dict[str, Any]]]:
-        """Return the weights and metadata of each checkpoint that changed since the last call."""
-        unsaved, self._unsaved = self._unsaved, {}
-        return unsaved
+            self.unsaved |= dict.fromkeys(improved_names, (get_weights(), {"score": score, "games": episode_count}))
 
     def state_dict(self) -> dict[str, Any]:
         """Return the JSON values that a resume needs."""
-        return {"extremes": self._scores}
+        return {"extremes": dict(self._scores)}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Restore `state_dict`."""

@@ -13,7 +13,7 @@ from safetensors.numpy import save_file
 
 from flappy_agents.config import Config
 from flappy_agents.errors import RunError
-from flappy_agents.storage.atomic import atomic_write
+from flappy_agents.storage.atomic import TIMEOUT_SECONDS, atomic_write
 from flappy_agents.storage.migrations import parse_stored_config
 
 SUFFIX = ".safetensors"
@@ -35,8 +35,8 @@ class Checkpoint:
     arrays: Mapping[str, Arrays]
     metadata: dict[str, Any]
 
-    def write(self, path: Path) -> None:
-        """Replace `path` atomically."""
+    def write(self, path: Path, timeout: float = TIMEOUT_SECONDS) -> None:
+        """Replace `path` atomically, and wait up to `timeout` seconds while another process holds it."""
         arrays: dict[str, Any] = {
             f"{group}/{name}": np.asarray(array, order="C")
             for group, members in self.arrays.items()
@@ -44,7 +44,7 @@ class Checkpoint:
         }
         checksums = {name: zlib.crc32(array) for name, array in arrays.items()}
         header = json.dumps({"config": self.config.to_dict(), "facts": self.metadata, "checksums": checksums})
-        with atomic_write(path) as temporary_path:
+        with atomic_write(path, timeout) as temporary_path:
             try:
                 save_file(arrays, temporary_path, {"flappy-gym": f"{zlib.crc32(header.encode())} {header}"})
             except SafetensorError as error:

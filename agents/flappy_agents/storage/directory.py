@@ -13,7 +13,7 @@ import filelock
 
 from flappy_agents.config import Config
 from flappy_agents.errors import RunError
-from flappy_agents.storage.atomic import write_json
+from flappy_agents.storage.atomic import to_extended_path, write_json
 from flappy_agents.storage.checkpoint import SUFFIX
 from flappy_agents.storage.migrations import parse_stored_config, read_json
 from flappy_agents.storage.schema import CHECKPOINTS, EPISODE_COLUMNS, EPISODES_LOG, LOGS
@@ -27,7 +27,7 @@ class RunDirectory:
     """The files of one run. Nothing is read or created until a method needs it."""
 
     def __init__(self, path: str | Path) -> None:
-        self.path = Path(path)
+        self.path = to_extended_path(Path(path))
         self.config_file = self.path / "config.json"
         self.versions_file = self.path / "versions.json"
         self.evaluation_file = self.path / "evaluation.json"

@@ -1,10 +1,16 @@
 """Writing a run's logs."""
 
+import functools
+import math
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from flappy_agents.errors import RunError
+from flappy_agents.storage.atomic import is_held, retry_while_held
+from flappy_agents.storage.checkpoint import Arrays
 from flappy_agents.storage.directory import RunDirectory
 from flappy_agents.storage.schema import (
     ACTIONS_LOG,
@@ -22,19 +28,24 @@ WINDOW_CRASHES = 10
 class RunLogger:
     """Append-only logs. A checkpoint stores their sizes, and resuming truncates them to those.
 
+    Rows for a file that another process holds stay buffered, and are part of each checkpoint.
+
     Attributes:
         episode_count: Episodes logged so far.
         score_per_crash: The `score` of the last row of progress.csv.
+        progress_steps: The `total_steps` of that row.
     """
 
-    def __init__(self, run: RunDirectory) -> None:
-        self._run = run
+    def __init__(self, run: RunDirectory, env_count: int) -> None:
+        self._run, self._env_count = run, env_count
         self._sizes = dict.fromkeys(LOGS, 0)
         self._buffers = {name: bytearray() for name in LOGS}
-        self.episode_count = 0
+        self.append(EPISODES_LOG, f"{','.join(EPISODE_COLUMNS)}\n".encode())
+        self.episode_count = self.progress_steps = 0
         self.score_per_crash = 0.0
         self._totals = [0.0, 0.0, 0.0]  # crashes, score and return of all logged episodes
-        self._window = [self._totals]  # the totals at earlier rows of progress.csv, one for each crash count
+        # For each log, the totals and then the pending totals at its earlier rows, once for each crash count.
+        self._windows = {log: [[0.0] * 5] for log in (PROGRESS_LOG, UPDATES_LOG)}
 
     def is_empty(self, log: str) -> bool:
         """Whether nothing was written to `log`."""
@@ -64,70 +75,92 @@ class RunLogger:
         self.append(EPISODES_LOG, "".join(lines).encode())
         self.append(ACTIONS_LOG, "".join(f"{line}\n" for line in actions or ()).encode())
         self.episode_count += len(lengths)
-        self._totals = self._add_to_totals(crash_count, sum(scores), sum(returns))
+        self._totals = np.add(self._totals, (crash_count, sum(scores), sum(returns))).tolist()
 
     def add_update(self, row: Mapping[str, float]) -> None:
         """Log a row of updates.csv. The first row's keys are its header."""
         self._add_row(UPDATES_LOG, row)
 
-    def add_progress(self, total_steps: int, seconds: float, pending_score: float, pending_return: float) -> None:
-        """Log the score and return per crash, since the last row or over at least `WINDOW_CRASHES` crashes.
-
-        The pending totals, of episodes in progress, count too, so the figures move when no episode ends.
-        """
-        current, window = self._add_to_totals(0, pending_score, pending_return), self._window
-        while len(window) > 1 and current[0] - window[1][0] >= WINDOW_CRASHES:
-            del window[0]
-        crashes, score, total_return = (end - start for end, start in zip(current, window[0], strict=True))
-        if current[0] > window[-1][0]:
-            window.append(current)
-        self.score_per_crash = score / max(crashes, 1)
-        row = (total_steps, seconds, self.episode_count, self.score_per_crash, total_return / max(crashes, 1))
+    def add_progress(self, total_steps: int, seconds: float, pending_totals: Sequence[float]) -> None:
+        """Log a row of progress.csv."""
+        self.score_per_crash, return_per_crash = self.advance_window(PROGRESS_LOG, pending_totals)
+        self.progress_steps = total_steps
+        row = (total_steps, seconds, self.episode_count, self.score_per_crash, return_per_crash)
         self._add_row(PROGRESS_LOG, dict(zip(PROGRESS_COLUMNS, row, strict=True)))
 
+    def advance_window(self, log: str, pending_totals: Sequence[float]) -> list[float]:
+        """Return the score and return per crash since `log`'s last call, or over at least `WINDOW_CRASHES` crashes.
+
+        The `pending_totals` of the episodes in progress count too, so the figures move when no episode ends. But
+        envs that started together have gains long before they have crashes. So each figure is kept between that
+        of the complete episodes alone, and the mean of the episodes in progress.
+        """
+        current, window = [*self._totals, *pending_totals], self._windows[log]
+        while len(window) > 1 and current[0] - window[1][0] >= WINDOW_CRASHES:
+            del window[0]
+        change = np.subtract(current, window[0])
+        if current[0] > window[-1][0]:
+            window.append(current)
+        crash_count, complete, pending = max(change[0], 1), change[1:3], change[3:]
+        bounds = complete / crash_count, np.divide(pending_totals, self._env_count)
+        return np.median([(complete + pending) / crash_count, *bounds], axis=0).tolist()
+
     def flush(self, durable: bool = False) -> None:
-        """Write the buffered rows, and with `durable` wait until they are on disk."""
+        """Write the buffered rows of the logs that no other process holds. With `durable`, wait for the disk."""
         self._run.require_lock()
-        for name, buffer in self._buffers.items():
-            if buffer or (durable and self._sizes[name]):
-                (path := self._run.path / name).parent.mkdir(exist_ok=True)
-                with path.open("ab") as file:
-                    self._sizes[name] += file.write(buffer)
-                    buffer.clear()
-                    if durable:
-                        file.flush()
-                        os.fsync(file.fileno())
+        for log in LOGS:
+            try:
+                self._write_log(log, durable)
+            except OSError as error:
+                if not is_held(error, self._run.path / log):
+                    raise
 
-    def truncate_to_checkpoint(self) -> None:
-        """Drop the rows written after the checkpoint, which training will produce again."""
-        for name, size in self._sizes.items():
-            if (path := self._run.path / name).exists():
-                os.truncate(path, size)
-        if self.is_empty(EPISODES_LOG):
-            self.append(EPISODES_LOG, f"{','.join(EPISODE_COLUMNS)}\n".encode())
+    def close(self) -> None:
+        """Write all buffered rows, and wait for any other process that holds a log."""
+        for log in LOGS:
+            retry_while_held(functools.partial(self._write_log, log, False), self._run.path / log, math.inf)
 
-    def state_dict(self) -> dict[str, Any]:
-        """Put all rows on disk, and return the JSON values that a resume needs."""
-        self.flush(durable=True)
-        progress = {"totals": self._totals, "window": self._window, "score": self.score_per_crash}
-        return {"sizes": self._sizes, "games": self.episode_count, "progress": progress}
+    def state_dict(self) -> tuple[Arrays, dict[str, Any]]:
+        """Return the buffered rows, and JSON values."""
+        rows = {log: np.frombuffer(bytes(buffer), np.uint8) for log, buffer in self._buffers.items() if buffer}
+        progress = {"totals": self._totals, "windows": self._windows}
+        latest_row = {"score": self.score_per_crash, "steps": self.progress_steps}
+        return rows, {"sizes": self._sizes, "games": self.episode_count, "progress": progress | latest_row}
 
-    def load_state_dict(self, state: Mapping[str, Any], pending_score: float, pending_return: float) -> None:
-        """Restore `state_dict`. Format 1 has no progress, so its window starts at the pending totals."""
+    def load_state_dict(self, rows: Arrays, state: Mapping[str, Any], pending_totals: Sequence[float]) -> None:
+        """Restore `state_dict`. The windows of formats 1 and 2 start again at the pending totals."""
         self._sizes |= state["sizes"]
+        self._buffers = {log: bytearray(rows.get(log, b"")) for log in LOGS}
         self.episode_count = state["games"]
-        self._window = [self._add_to_totals(0, pending_score, pending_return)]
-        if progress := state.get("progress"):
-            self._totals, self._window, self.score_per_crash = map(progress.get, ("totals", "window", "score"))
-        for name, size in self._sizes.items():
-            path = self._run.path / name
-            if (path.stat().st_size if path.exists() else 0) < size:
-                if name in (EPISODES_LOG, ACTIONS_LOG, UPDATES_LOG):
+        progress = state.get("progress", {})
+        self._totals = progress.get("totals", self._totals)
+        self._windows = progress.get("windows", {log: [[*self._totals, *pending_totals]] for log in self._windows})
+        self.score_per_crash, self.progress_steps = progress.get("score", 0.0), progress.get("steps", 0)
+        for log, size in self._sizes.items():
+            if (file_size := self._get_file_size(log)) < size:
+                if log in (EPISODES_LOG, ACTIONS_LOG, UPDATES_LOG):
+                    path = self._run.path / log
                     raise RunError(f"{path} is corrupt: it is shorter than when the last checkpoint was written")
-                self._sizes[name] = path.stat().st_size if path.exists() else 0  # deleting a curve loses no state
+                self._sizes[log] = file_size  # deleting a curve loses no state
 
-    def _add_to_totals(self, *increments: float) -> list[float]:
-        return [total + float(increment) for total, increment in zip(self._totals, increments, strict=True)]
+    def _get_file_size(self, log: str) -> int:
+        path = self._run.path / log
+        return path.stat().st_size if path.exists() else 0
+
+    def _write_log(self, log: str, durable: bool) -> None:
+        """Append the buffer, in place of any rows from after the checkpoint or from a write that failed."""
+        path, size, buffer = self._run.path / log, self._sizes[log], self._buffers[log]
+        if self._get_file_size(log) > size:
+            os.truncate(path, size)
+        if buffer or (durable and size):
+            path.parent.mkdir(exist_ok=True)
+            with path.open("ab") as file:
+                file.write(buffer)
+                if durable:
+                    file.flush()
+                    os.fsync(file.fileno())
+            self._sizes[log] += len(buffer)
+            buffer.clear()
 
     def _add_row(self, log: str, row: Mapping[str, float]) -> None:
         if self.is_empty(log):

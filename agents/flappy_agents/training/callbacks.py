@@ -1,16 +1,21 @@
 """The callback that saves, reports progress and ends a run."""
 
+import math
 import time
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from stable_baselines3.common.callbacks import BaseCallback
 
+from flappy_agents.storage.checkpoint import Checkpoint
 from flappy_agents.training.state import TrainingState
 
 REPORT_SECONDS = 0.5
 # A row of progress.csv follows the last by this fraction of the steps so far, or by at most this many steps.
 PROGRESS_FRACTION, MAX_PROGRESS_STEPS = 0.05, 10_000
+# Copies of the state, for an exception in the middle of a rollout, take this long plus this fraction of the run.
+COPY_SECONDS, COPY_FRACTION = 0.1, 0.01
+PERIODIC_SAVE_TIMEOUT = 1.0
 
 
 class Progress(NamedTuple):
@@ -42,7 +47,13 @@ class CheckpointCallback(BaseCallback):
         super().__init__()
         self._state, self._signals, self._on_progress = state, signals, on_progress
         self._next_save_time = self._next_report_time = 0.0
-        self._last_row_steps = state.steps
+        self._start_time, self._copy_seconds = time.monotonic(), 0.0
+        self._recent_checkpoints: dict[str, Checkpoint] | None = None
+
+    def save_recent_state(self) -> None:
+        """After an exception in a rollout, save the last copy of the state if it is newer than the files."""
+        if self._recent_checkpoints:
+            self._state.save_checkpoints(self._recent_checkpoints)
 
     def _on_step(self) -> bool:
         return True
@@ -53,18 +64,36 @@ class CheckpointCallback(BaseCallback):
         state.apply_curriculum(steps)
         fraction = state.config.compute_progress(steps, logger.episode_count)
         should_stop = fraction >= 1 or bool(self._signals)
-        if steps - self._last_row_steps > (
-            0 if should_stop else min(PROGRESS_FRACTION * steps, MAX_PROGRESS_STEPS)
-        ):
-            self._last_row_steps = steps
-            logger.add_progress(steps, round(state.seconds, 3), *state.recorder.get_pending_totals())
-        if should_stop or now >= self._next_save_time:
-            state.save_checkpoint()
-            self._next_save_time = time.monotonic() + state.config.checkpoint_seconds
+        if steps - logger.progress_steps > min(PROGRESS_FRACTION * steps, MAX_PROGRESS_STEPS):
+            self._add_progress_row()
+        if should_stop:
+            self._save_state(math.inf)
+        elif now >= self._next_save_time:
+            self._save_state(PERIODIC_SAVE_TIMEOUT)
+        elif self._copy_seconds <= COPY_SECONDS + COPY_FRACTION * (now - self._start_time):
+            self._recent_checkpoints = None  # frees its memory first
+            self._recent_checkpoints = state.copy_checkpoints()
+            self._copy_seconds += time.monotonic() - now
+        if fraction >= 1 and steps > logger.progress_steps:
+            self._add_progress_row()  # after the checkpoint, so that a lengthened run drops this row
         if should_stop or now >= self._next_report_time:
             self._next_report_time = now + REPORT_SECONDS
             logger.flush()
-            if self._on_progress:
-                self._on_progress(Progress(fraction, steps, logger.episode_count, logger.score_per_crash))
+            try:
+                if self._on_progress:
+                    self._on_progress(Progress(fraction, steps, logger.episode_count, logger.score_per_crash))
+            except BaseException:
+                if not should_stop:
+                    self._save_state(math.inf)
+                raise
         if should_stop:
             raise StopTraining
+
+    def _add_progress_row(self) -> None:
+        state = self._state
+        state.logger.add_progress(state.steps, round(state.seconds, 3), state.recorder.get_pending_totals())
+
+    def _save_state(self, timeout: float) -> None:
+        self._recent_checkpoints = None
+        self._state.save_checkpoints(timeout=timeout)
+        self._next_save_time = time.monotonic() + self._state.config.checkpoint_seconds

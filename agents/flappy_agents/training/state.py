@@ -1,9 +1,12 @@
 """Everything that a run holds in memory, and its checkpoints."""
 
+import copy
+import math
 import time
 from typing import Any
 
 import numpy as np
+from stable_baselines3.common.logger import Logger
 
 from flappy_agents.adapter import AlgorithmAdapter, get_policy_space, validate_device
 from flappy_agents.algorithm import create_adapter
@@ -12,8 +15,9 @@ from flappy_agents.errors import RunError, require_finite
 from flappy_agents.inference.lineage import METADATA_KEY, TrainingCourses, get_training_courses
 from flappy_agents.inference.paths import resolve_checkpoint_path
 from flappy_agents.sb3_state import get_policy_weights, get_update_count, load_policy_weights
+from flappy_agents.storage.atomic import is_held
 from flappy_agents.storage.best import BestModelTracker
-from flappy_agents.storage.checkpoint import Arrays, Checkpoint
+from flappy_agents.storage.checkpoint import Checkpoint
 from flappy_agents.storage.directory import RunDirectory
 from flappy_agents.storage.logs import RunLogger
 from flappy_agents.storage.schema import LOGS_KEY
@@ -39,7 +43,8 @@ class TrainingState:
         )
         # SB3 would give env i the seed s + i, so that runs with adjacent seeds shared their courses.
         self.env.seed(config.seed << 32)
-        self.logger, self._tracker = RunLogger(run), BestModelTracker()
+        self.model.set_logger(Logger(None, []))
+        self.logger, self._tracker = RunLogger(run, config.n_envs), BestModelTracker()
         self.recorder = adapter.recorder_class(self.env, self.logger, self._tracker)
         self._serializer = adapter.serializer_class(self.model, self.env)
         self._courses = TrainingCourses([config.course])
@@ -81,29 +86,53 @@ class TrainingState:
         self.apply_curriculum(metadata["num_timesteps"])
         self._serializer.load_state_dict(checkpoint.arrays, metadata)
         self.recorder.load_state_dict(metadata)
-        self.logger.load_state_dict(metadata[LOGS_KEY], *self.recorder.get_pending_totals())
+        rows = checkpoint.arrays.get("logs", {})
+        self.logger.load_state_dict(rows, metadata[LOGS_KEY], self.recorder.get_pending_totals())
         self._tracker.load_state_dict(metadata[LOGS_KEY])
         self._courses = get_training_courses(checkpoint)
         self._start_time = time.monotonic() - metadata["seconds"]
 
-    def save_checkpoint(self) -> None:
-        """Write the logs, the latest checkpoint, and the weights of the others where they changed."""
+    def copy_checkpoints(self) -> dict[str, Checkpoint]:
+        """Return the checkpoints that `save_checkpoints` would write now, as a deep copy."""
         self.recorder.prepare_checkpoint()
-        arrays, metadata = self._serializer.state_dict()
-        weights = arrays["policy"]
-        require_finite(
-            *(np.abs(array).max(initial=0) for array in weights.values()), update=get_update_count(self.model)
-        )
-        metadata |= self.recorder.state_dict()
-        metadata |= {LOGS_KEY: self.logger.state_dict() | self._tracker.state_dict(), "seconds": self.seconds}
-        for name, (scored_weights, scores) in self._tracker.pop_unsaved().items():
-            self._write_checkpoint(name, {"policy": scored_weights}, scores)
-        if not self.steps:
-            self._write_checkpoint("initial", {"policy": weights}, {})
-        self._write_checkpoint("latest", arrays, metadata)
-        for name in () if self._tracker.has_best_model else ("best", "worst"):
-            self._write_checkpoint(name, {"policy": weights}, {})
+        checkpoints = self._create_checkpoints()
+        latest = checkpoints["latest"]
+        return checkpoints | {"latest": Checkpoint(self.config, copy.deepcopy(latest.arrays), latest.metadata)}
 
-    def _write_checkpoint(self, name: str, arrays: dict[str, Arrays], metadata: dict[str, Any]) -> None:
-        metadata = metadata | {METADATA_KEY: self._courses.sets}
-        Checkpoint(self.config, arrays, metadata).write(self.run.get_checkpoint_path(name))
+    def save_checkpoints(self, checkpoints: dict[str, Checkpoint] | None = None, timeout: float = math.inf) -> None:
+        """Write the logs, and by default the current checkpoints.
+
+        A checkpoint that another process holds for `timeout` seconds, and those after it, wait for the next call.
+        """
+        if checkpoints is None:
+            self.recorder.prepare_checkpoint()
+        self.logger.flush(durable=True)
+        checkpoints = checkpoints or self._create_checkpoints()
+        weights = checkpoints["latest"].arrays["policy"].values()
+        require_finite(*(np.abs(array).max(initial=0) for array in weights), update=get_update_count(self.model))
+        for name, checkpoint in checkpoints.items():
+            try:
+                checkpoint.write(path := self.run.get_checkpoint_path(name), timeout)
+            except OSError as error:
+                if is_held(error, path):
+                    return
+                raise
+            self._tracker.unsaved.pop(name, None)
+
+    def _create_checkpoints(self) -> dict[str, Checkpoint]:
+        """Return the latest checkpoint, which may share memory with the model, and the others that have changed."""
+        arrays, metadata = self._serializer.state_dict()
+        arrays["logs"], logs = self.logger.state_dict()
+        metadata |= self.recorder.state_dict()
+        metadata |= {LOGS_KEY: copy.deepcopy(logs) | self._tracker.state_dict(), "seconds": self.seconds}
+        weights: dict[str, Any] = self._tracker.unsaved | (
+            {} if self.steps else {"initial": (arrays["policy"], {})}
+        )
+        contents = {name: ({"policy": policy}, scores) for name, (policy, scores) in weights.items()}
+        contents["latest"] = arrays, metadata
+        if not self._tracker.has_best_model:
+            contents |= dict.fromkeys(("best", "worst"), ({"policy": arrays["policy"]}, {}))
+        return {
+            name: Checkpoint(self.config, groups, values | {METADATA_KEY: self._courses.sets})
+            for name, (groups, values) in contents.items()
+        }

@@ -6,12 +6,11 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from stable_baselines3.common.logger import Logger
-
 from flappy_agents.config import Config
 from flappy_agents.errors import DivergedError, Interrupted
 from flappy_agents.inference.agent import load
 from flappy_agents.inference.evaluation import evaluate
+from flappy_agents.presets import validate_config
 from flappy_agents.storage.atomic import write_json
 from flappy_agents.storage.directory import RunDirectory
 from flappy_agents.training.callbacks import CheckpointCallback, Progress, StopTraining
@@ -21,6 +20,7 @@ from flappy_agents.training.state import TrainingState
 from flappy_agents.training.tensorboard import EventWriter
 
 UNBOUNDED_TIMESTEPS = 2**62
+STOP_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGBREAK") if hasattr(signal, name)]
 
 
 def train(
@@ -48,16 +48,18 @@ def train(
         Interrupted: A signal stopped the run, after a checkpoint was saved.
         DivergedError: The network contains NaN or Inf. The last checkpoint is kept.
     """
-    config, run = config.replace(game=config.game), RunDirectory(out)
+    run = RunDirectory(out)
+    is_resumed = resume and run.exists()
+    config = config.validate().replace() if is_resumed else validate_config(config)
     with configure_torch(config.threads), contextlib.ExitStack() as stack:
         state = TrainingState(config, run)
-        is_resumed = resume and run.exists()
         if config.start_from is not None and not (is_resumed and run.get_checkpoint_path("latest").exists()):
             state.load_initial_weights(config.start_from)
         stack.enter_context(run.acquire_lock())
         totals = _prepare_run(state, resume)
-        signals = stack.enter_context(catch_signals([signal.SIGINT, signal.SIGTERM, *stop_signals]))
-        if totals is None:
+        signal_stack = stack.enter_context(contextlib.ExitStack())
+        signals = signal_stack.enter_context(catch_signals([*STOP_SIGNALS, *stop_signals]))
+        if needs_training := totals is None:
             _run_training(state, signals, on_progress)
             totals = {"steps": state.steps, "games": state.logger.episode_count, "seconds": state.seconds}
 
@@ -72,6 +74,9 @@ def train(
             result = evaluate(load(out), config.eval_games, config.eval_ticks, not is_sampled, 0, require_no_signal)
             summary = result.summary()
         summary["training"] = totals
+        signal_stack.close()  # all is saved, so a signal may end a wait for a held file
+        if needs_training:
+            state.logger.close()
         write_json(run.evaluation_file, summary)
         write_json(run.config_file, config.to_dict())  # a trained run's new settings apply only from here
         return summary
@@ -91,18 +96,21 @@ def _prepare_run(state: TrainingState, resume: bool) -> dict[str, Any] | None:
         if evaluation is not None and "training" not in evaluation:  # format 1, which could not be seen as outdated
             write_json(run.evaluation_file, evaluation | {"training": totals})
     run.initialize(config)
-    state.logger.truncate_to_checkpoint()
     return None
 
 
 def _run_training(
     state: TrainingState, signals: Sequence[int], on_progress: Callable[[Progress], None] | None
 ) -> None:
-    state.model.set_logger(Logger(None, [EventWriter(state.logger, state.steps)]))
-    callbacks = [state.recorder, CheckpointCallback(state, signals, on_progress)]
+    state.model.logger.output_formats.append(EventWriter(state.logger, state.steps))
+    checkpointer = CheckpointCallback(state, signals, on_progress)
+    callbacks = [state.recorder, checkpointer]
     try:
         with contextlib.suppress(StopTraining):
             state.model.learn(UNBOUNDED_TIMESTEPS, callbacks, log_interval=None, reset_num_timesteps=False)  # type: ignore[arg-type]
     except DivergedError as error:
         message = f"{error}: lower the learning rate. {state.run.path} keeps its last finite checkpoint"
         raise DivergedError(message) from None
+    except BaseException:
+        checkpointer.save_recent_state()
+        raise
