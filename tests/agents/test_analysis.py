@@ -79,9 +79,18 @@ def test_stages_end_in_the_agents_input(runs):
     np.testing.assert_array_equal(images[-1], analysis.game_observations(agent, 30)[-1])
 
 
-def test_seed_interval_stays_within_the_values():
-    low, high = analysis.compute_seed_interval([0, 0, 0.1, 0.2, 50])
-    assert 0 <= low < 10 < high <= 50
+@pytest.mark.parametrize("seed_count", [5, 10])
+@pytest.mark.parametrize(
+    "distribution", [stats.norm(), stats.norm(10), stats.expon(), stats.lognorm(0.5), stats.uniform()]
+)
+def test_seed_interval_covers_the_mean_95_percent_of_the_time(distribution, seed_count):
+    low, high = analysis.compute_seed_interval(distribution.rvs((seed_count, 4000), random_state=0))
+    assert np.mean((low <= distribution.mean()) & (distribution.mean() <= high)) == pytest.approx(0.95, abs=0.02)
+
+
+def test_seed_interval_of_scores_is_not_negative_and_needs_five_seeds():
+    assert analysis.compute_seed_interval([0, 0, 0.1, 0.2, 50])[0] == 0
+    assert analysis.compute_seed_interval([0] * 5).tolist() == [0, 0]
     assert analysis.compute_seed_interval([2, 11]) is None
 
 

@@ -1,5 +1,6 @@
 """The commands, as users type them."""
 
+import io
 import json
 import os
 import shutil
@@ -11,11 +12,12 @@ import pytest
 from helpers import run_python
 from tiny_runs import TINY, assert_same_run
 
-from flappy_agents import PRESETS
-from flappy_agents.cli import COMMANDS
+from flappy_agents import PRESETS, plugins
+from flappy_agents.cli import COMMANDS, main
 from flappy_agents.cli.commands.play import PlaySession
 from flappy_agents.inference.paths import PRETRAINED
 from flappy_agents.presets import DEFAULT_PRESET
+from flappy_gym.heuristics import registry
 
 
 @pytest.fixture
@@ -91,7 +93,7 @@ def test_flags_set_the_config(run_cli, train_calls, flags, expected):
 def test_train_prints_only_progress_on_stderr(tmp_path):
     flags = ["--steps", 1, "--n-envs", 32, "--eval-games", 0]
     process = run_python("-m", "flappy_agents", "train", *flags, cwd=tmp_path)
-    assert process.stdout == f"saved in runs/{DEFAULT_PRESET}\n"
+    assert process.stdout == f"saved in runs{os.sep}{DEFAULT_PRESET}\n"
     assert process.stderr.splitlines()[-1].startswith("100%")
     assert all("score per crash" in line for line in process.stderr.splitlines())
 
@@ -198,7 +200,7 @@ def test_malformed_config_file_is_named_with_its_error(run_cli_expecting_error, 
         ("eval steer --course 1-3 --first-course 0", "not allowed with"),
         ("eval steer --course training", "trained with --course"),
         ("watch gap --save clip.avi", ".gif or .mp4"),
-        ("watch gap --save nowhere/clip.gif", "nowhere/clip.gif"),
+        ("watch gap --save nowhere/clip.gif", "clip.gif'"),
         ("watch gap --save clip.gif --seconds 61", "[0.1, 60]"),
         ("watch gap --save clip.gif --seconds 0", "[0.1, 60]"),
         ("watch gap --save clip.gif --scale 0", "scale must be"),
@@ -206,7 +208,7 @@ def test_malformed_config_file_is_named_with_its_error(run_cli_expecting_error, 
         ("watch gap --save clip.gif --saliency", "observes pixels"),
         ("play pong", "FlappyBird, Pixelcopter"),
         ("play pixelcopter --fps 0", "fps must be"),
-        ("report .", "holds no run"),
+        ("report .", "contains no run"),
         ("sweep", "at least one preset or --config"),
         ("sweep thesis-A6 --seed 1", "--seeds"),
         ("sweep thesis-A6 --vary influence", "its values"),
@@ -221,7 +223,9 @@ def test_malformed_config_file_is_named_with_its_error(run_cli_expecting_error, 
         ("sweep thesis-A6 --slurm --mem=", "must not be empty"),
     ],
 )
-def test_mistake_gets_one_line_and_writes_nothing(run_cli_expecting_error, tmp_path, monkeypatch, command, message):
+def test_invalid_arguments_get_one_line_and_write_nothing(
+    run_cli_expecting_error, tmp_path, monkeypatch, command, message
+):
     monkeypatch.chdir(tmp_path)
     assert message in run_cli_expecting_error(*command.split())
     assert not list(tmp_path.iterdir())
@@ -312,3 +316,27 @@ def test_play_session_starts_crashes_and_restarts():
     assert "again" in session.caption
     session.handle_keys(["click"])
     np.testing.assert_array_equal(session.frame, first_frame)
+
+
+@pytest.mark.parametrize(
+    ("statement", "expected"),
+    [("first, second = state", "too many values to unpack"), ("import nowhere", "No module named 'nowhere'")],
+)
+def test_error_in_a_plugin_prints_its_traceback(tmp_path, monkeypatch, capsys, statement, expected):
+    monkeypatch.setattr(registry, "_HEURISTICS", dict(registry._HEURISTICS))
+    monkeypatch.setattr(plugins, "_loaded_plugins", [])
+    (plugin := tmp_path / "faulty_advice.py").write_text(
+        "from flappy_gym.heuristics import register_heuristic\n"
+        f"def advise(state):\n    {statement}\n"
+        "register_heuristic('faulty', advise)\n"
+    )
+    assert main(["eval", "faulty", "--plugin", str(plugin)]) == 1
+    error_output = capsys.readouterr().err
+    assert 'faulty_advice.py", line 3' in error_output
+    assert expected in error_output
+
+
+def test_output_survives_a_legacy_console_encoding(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "stdout", stream := io.TextIOWrapper(io.BytesIO(), "cp1252"))
+    assert main(["watch", "steer", "--seconds", "0.1", "--save", str(tmp_path / "鳥.gif")]) == 0
+    assert b"\\u9ce5.gif" in stream.buffer.getvalue()

@@ -106,13 +106,44 @@ def test_duplicate_seed_counts_once(runs, tmp_path, no_best_run_figures):
 
 
 def test_table_shows_few_seeds_and_an_interval_for_many(runs, tmp_path, no_best_run_figures):
-    for name, scores in (("few", [2, 10.8]), ("many", [1, 1, 1, 1, 96])):
+    for name, scores in (("few", [2, 10.8]), ("many", [18, 19, 20, 21, 22])):
         for seed, score in enumerate(scores):
             copy_run(runs / "dqn", tmp_path / name / f"seed-{seed}", score, seed=seed, gamma=1 / len(scores))
     page = render_page(tmp_path, out=tmp_path / "report")
-    assert page.index("<td>5<td>20<br><small>1 to 58</small>") < page.index(
+    assert page.index("<td>5<td>20<br><small>18 to 22.1</small>") < page.index(
         "<td>2<td>6.4<br><small>2; 10.8</small>"
     )
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"pipe_gap": None},
+        {"pipe_gap": 100},
+        {"preprocess": TINY["reinforce"].preprocess.replace(", ", " ,  ")},
+        {"decay_steps": 5},
+    ],
+)
+def test_equivalent_settings_are_one_configuration(runs, tmp_path, settings):
+    copy_run(runs / "reinforce", tmp_path / "a", pipe_gap=100)
+    copy_run(runs / "reinforce", tmp_path / "b", seed=1, **{"pipe_gap": 100} | settings)
+    assert list(analysis.group_runs(analysis.find_runs(tmp_path))) == ["a, b"]
+
+
+def test_report_shows_only_settings_that_applied(runs, tmp_path, no_best_run_figures):
+    copy_run(runs / "reinforce", tmp_path / "advised", influence=0.25)
+    copy_run(runs / "reinforce", tmp_path / "unaided", heuristic=None, observation="state", preprocess="Stack(3)")
+    copy_run(runs / "reinforce", tmp_path / "weak", influence=0.125)
+    page = render_page(tmp_path, out=tmp_path / "report")
+    assert re.findall(r"influence=([\d.]+)", page) == ["0.25", "0.125"]
+    assert "Stack(3)" not in page
+
+
+def test_new_run_with_rare_updates_has_all_its_wall_times(tmp_path):
+    train(TINY["dqn"].replace(train_freq=32, eval_games=0), tmp_path)
+    run = analysis.Run(tmp_path)
+    assert len(run.progress)
+    assert run.progress["seconds"].notna().all()
 
 
 def test_curve_without_progress_log_comes_from_the_episodes(runs, tmp_path):

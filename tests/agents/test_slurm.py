@@ -76,7 +76,11 @@ def run_command(*command):
 
 @pytest.fixture(scope="module")
 def cluster():
-    if not all(map(shutil.which, ("munged", "slurmctld", "slurmd", "sbatch"))) or os.geteuid():
+    if (
+        os.name != "posix"
+        or not all(map(shutil.which, ("munged", "slurmctld", "slurmd", "sbatch")))
+        or os.geteuid()
+    ):
         pytest.skip("needs root, and Slurm with munge")
     with contextlib.ExitStack() as stack:
         home = Path(stack.enter_context(tempfile.TemporaryDirectory()))  # a socket's path must be short

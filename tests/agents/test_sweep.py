@@ -1,9 +1,13 @@
 """Sweeps in local processes, and their summary."""
 
+import contextlib
 import csv
 import json
+import multiprocessing
+import ntpath
 import os
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
@@ -12,7 +16,8 @@ from tiny_runs import TINY, TINY_FLAGS, assert_same_run
 from flappy_agents import train
 from flappy_agents.cli import main
 from flappy_agents.errors import RunError
-from flappy_agents.sweep import Job, create_jobs, run_sweep, write_summary
+from flappy_agents.storage.checkpoint import Checkpoint
+from flappy_agents.sweep import Job, create_jobs, run_locally, run_sweep, write_summary
 
 
 class CrashingJob(Job):
@@ -25,7 +30,7 @@ def read_summary(directory):
         return list(csv.DictReader(file))
 
 
-def test_sweep_equals_solo_runs_and_skips_finished_ones(run_cli, runs, tmp_path):
+def test_sweep_equals_standalone_runs_and_skips_finished_ones(run_cli, runs, tmp_path):
     partial_run = tmp_path / "thesis-A0,decay=0.99/seed-0"
     train(TINY["reinforce"].replace(games=40), partial_run)
     command = ["sweep", *TINY_FLAGS, "--vary", "decay", 0.99, 1, "--seeds", 0, 1, "--out", tmp_path]
@@ -81,7 +86,74 @@ def test_each_configuration_has_one_directory():
     directories = {job.output_directory for job in jobs}
     assert len(directories) == len(jobs) == 16
     assert {directory.parent.parent for directory in directories} == {Path("out")}
-    assert max(len(directory.parent.name) for directory in directories) <= 255
+    assert max(len(directory.parent.name) for directory in directories) <= 80
+
+
+def test_directory_names_are_valid_and_distinct_on_windows():
+    bases = dict.fromkeys(["con", "nul.x", "a:b", "a?b", "a/b", "..", "name.", "Same", "same"], TINY["reinforce"])
+    names = [job.output_directory.relative_to("out").parts for job in create_jobs(bases, {}, [0], "out")]
+    assert len({name.casefold() for name, _ in names}) == len(bases)
+    assert not [name for name, _ in names if ntpath.isreserved(name) or name.endswith(".")]
+
+
+def test_existing_directory_keeps_its_long_name(tmp_path):
+    (directory := tmp_path / f"{'a' * 90},gamma=0.5").mkdir()
+    existing, new = create_jobs({"a" * 90: TINY["reinforce"]}, {"gamma": [0.5, 0.6]}, [0], tmp_path)
+    assert existing.output_directory.parent == directory
+    assert len(new.output_directory.parent.name) == 80
+
+
+def test_equivalent_values_make_one_job():
+    assert len(create_jobs({"a": TINY["reinforce"]}, {"pipe_gap": [None, 100, 120]}, [0], "out")) == 2
+
+
+def test_summary_has_the_varied_settings_that_applied(tmp_path):
+    vary = {"heuristic": [None, "steer"], "influence": [0.1, 0.2]}
+    for base_name in ("a", "a" * 80):
+        for job in create_jobs({base_name: TINY["reinforce"]}, vary, [0], tmp_path / str(len(base_name))):
+            job.output_directory.mkdir(parents=True)
+            (job.output_directory / "config.json").write_text(json.dumps(job.config.to_dict()))
+        rows = write_summary(tmp_path / str(len(base_name)))
+        assert {(row["heuristic"], row["influence"]) for row in rows} == {
+            (None, None),
+            ("steer", 0.1),
+            ("steer", 0.2),
+        }
+
+
+def test_held_summary_does_not_fail_the_sweep(run_cli, runs, tmp_path, monkeypatch):
+    def deny_access(*_):
+        raise PermissionError(13, "Access is denied")
+
+    shutil.copytree(runs / "reinforce", tmp_path / "reinforce/seed-0")
+    monkeypatch.setattr("flappy_agents.sweep.summary.atomic_write", deny_access)
+    with pytest.warns(UserWarning, match="summary.csv was not updated"):
+        output = run_cli("sweep", "--config", runs / "reinforce/config.json", "--seeds", 0, "--out", tmp_path)
+    assert "reinforce/seed-0  finished" in output
+
+
+def test_stopped_sweep_lets_its_workers_save(tmp_path, monkeypatch):
+    monkeypatch.setattr(
+        multiprocessing.Process.__base__, "terminate", multiprocessing.Process.kill
+    )  # as on Windows
+    job = Job(TINY["reinforce"].replace(games=10**9, checkpoint_seconds=1e6), tmp_path)
+    with contextlib.closing(run_locally([job])) as batches:
+        while not job.get_progress():
+            assert not next(batches)
+    episode_count = len((tmp_path / "games.csv").read_text().splitlines()) - 1
+    assert (
+        Checkpoint.read(tmp_path / "checkpoints/latest.safetensors").metadata["journal"]["games"] == episode_count
+    )
+
+
+def test_macos_workers_are_spawned(tmp_path, monkeypatch):
+    def report_method(method):
+        raise LookupError(method)
+
+    monkeypatch.setattr(multiprocessing, "get_context", report_method)
+    monkeypatch.setattr(sys, "platform", "darwin")
+    with pytest.raises(LookupError, match="spawn"):
+        next(run_locally([Job(TINY["reinforce"], tmp_path)], workers=1))
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,9 @@
 """Video frames and files."""
 
+import errno
 import itertools
-import resource
+import subprocess
+import sys
 
 import gymnasium
 import imageio_ffmpeg
@@ -39,8 +41,9 @@ def test_watch_saves_videos(run_cli, run_cli_expecting_error, runs, tmp_path):
     )
     with Image.open(tmp_path / "a.gif") as gif:
         assert (gif.size, gif.n_frames) == ((288, 512), 30)
-    run_cli("watch", runs / "dqn", "--save", tmp_path / "-a:b.MP4", "--seconds", 1)
-    assert read_metadata(tmp_path / "-a:b.MP4") == ((480, 480), 30, 30)
+    path = tmp_path / ("-a é.MP4" if sys.platform == "win32" else "-a:b é.MP4")
+    run_cli("watch", runs / "dqn", "--save", path, "--seconds", 1)
+    assert read_metadata(path) == ((480, 480), 30, 30)
     assert "already exists" in run_cli_expecting_error("watch", "gap", "--save", tmp_path / "a.gif")
 
 
@@ -63,6 +66,7 @@ def test_watch_shows_frames_in_a_window(run_cli, monkeypatch):
 
 @pytest.mark.parametrize("name", ["a.gif", "a.mp4"])
 def test_failed_encoder_raises_and_leaves_no_file(tmp_path, name):
+    resource = pytest.importorskip("resource", reason="needs POSIX")
     frames = np.random.default_rng(0).integers(256, size=(10, 64, 64, 3), dtype=np.uint8)
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (10_000, limits[1]))
@@ -71,6 +75,23 @@ def test_failed_encoder_raises_and_leaves_no_file(tmp_path, name):
             encoding.save_video(frames, tmp_path / name, 30)
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("error_number", [errno.EPIPE, errno.EINVAL], ids=["posix", "windows"])
+def test_encoder_that_exits_early_is_reported(tmp_path, monkeypatch, error_number):
+    def raise_broken_pipe(_):
+        raise OSError(error_number, "broken pipe")
+
+    class FailingProcess(subprocess.Popen):
+        def __init__(self, _command, **options):
+            super().__init__([sys.executable, "-c", "raise SystemExit(3)"], **options)
+            self.stdin.write = raise_broken_pipe
+
+    imageio_ffmpeg.get_ffmpeg_exe()  # starts a process on its first call
+    monkeypatch.setattr(subprocess, "Popen", FailingProcess)
+    with pytest.raises(OSError, match="ffmpeg exited with status 3"):
+        encoding.save_video([np.zeros((8, 8, 3), np.uint8)], tmp_path / "a.mp4", 30)
     assert not list(tmp_path.iterdir())
 
 

@@ -12,7 +12,6 @@ from scipy.special import stdtrit
 EPISODES_PER_BLOCK = 20
 EMA_DECAY = 0.99
 MIN_INTERVAL_SEEDS = 5
-BOOTSTRAP_RESAMPLES = 2000
 
 
 def running_reward(scores: ArrayLike) -> np.ndarray:
@@ -92,9 +91,10 @@ def mean_interval(seeds: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
 
 
 def compute_seed_interval(seeds: ArrayLike) -> np.ndarray | None:
-    """Compute a 95% percentile bootstrap interval of the mean across seeds (Efron, 1979).
+    """Compute a 95% interval of the mean across seeds.
 
-    Unlike a t interval, it lies within the range of the values.
+    It is Student's t interval. Nonnegative values, such as scores, are often skewed to the right, so for them the
+    upper bound is that of the t interval of the mean's logarithm (the delta method), and the lower is at least 0.
 
     Args:
         seeds: Values of shape `(seeds,)` or `(seeds, points)`.
@@ -103,10 +103,13 @@ def compute_seed_interval(seeds: ArrayLike) -> np.ndarray | None:
         The lower and upper bounds, of shape `(2,)` or `(2, points)`. None for fewer than 5 seeds.
     """
     values = np.asarray(seeds, float)
-    if (count := len(values)) < MIN_INTERVAL_SEEDS:
+    if len(values) < MIN_INTERVAL_SEEDS:
         return None
-    weights = np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), BOOTSTRAP_RESAMPLES)
-    return np.percentile(weights @ values / count, [2.5, 97.5], axis=0)
+    mean, half_width = mean_interval(values)
+    is_positive = (values.min(0) >= 0) & (mean > 0)
+    log_half_width = np.divide(half_width, mean, out=np.zeros_like(mean), where=is_positive)
+    positive_bounds = np.maximum(mean - half_width, 0), mean * np.exp(log_half_width)
+    return np.where(is_positive, positive_bounds, (mean - half_width, mean + half_width))
 
 
 def compute_bin_means(values: ArrayLike, bin_count: int = 200) -> tuple[np.ndarray, np.ndarray]:

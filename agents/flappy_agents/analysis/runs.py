@@ -1,6 +1,7 @@
 """Reads run directories, also those that are still being written or were killed."""
 
 import io
+import json
 import os
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -10,10 +11,15 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from safetensors import safe_open
 
+from flappy_agents.config import FORMAT_VERSION
 from flappy_agents.errors import RunError
 from flappy_agents.storage import schema
+from flappy_agents.storage.atomic import to_extended_path
 from flappy_agents.storage.directory import RunDirectory
+from flappy_gym.games import get_game
+from flappy_gym.preprocess import parse_pipeline
 
 DERIVED_POINT_COUNT = 200
 
@@ -32,13 +38,23 @@ class Run:
         config: The run's settings.
 
     Raises:
-        RunError: If `path` holds no run.
+        RunError: If `path` contains no run.
     """
 
     def __init__(self, path: str | Path, name: str | None = None) -> None:
         self.directory = RunDirectory(path)
         self.path, self.name = self.directory.path, name or str(path)
         self.config = self.directory.read_config()
+
+    @cached_property
+    def settings(self) -> dict[str, Any]:
+        """The settings that affected the run's results, other than its seed."""
+        settings = {k: v for k, v in self.config.get_active_settings().items() if k not in _IGNORED_SETTINGS}
+        if "preprocess" in settings:
+            game = get_game(self.config.game)
+            options = {name: value for name, value in self.config.env_kwargs.items() if name in game.options}
+            settings["preprocess"] = ", ".join(map(repr, parse_pipeline(self.config.preprocess, game, options)))
+        return settings
 
     @cached_property
     def games(self) -> pd.DataFrame:
@@ -57,7 +73,7 @@ class Run:
         Steps trained under format 1 have no rows in progress.csv. Those rows come from games.csv, with NaN seconds.
         """
         logged = self._read_table(schema.PROGRESS_LOG, schema.PROGRESS_COLUMNS)
-        if len(logged) and not (self.path / schema.ACTIONS_LOG).exists():  # which format 1 always wrote
+        if len(logged) and self._read_initial_format_version() > 1:
             return logged
         episodes = self.games[~(self.games["total_steps"] >= logged["total_steps"].min())]
         if not len(episodes):
@@ -89,6 +105,13 @@ class Run:
         """Return each training episode's actions as a string of 0 and 1, or no strings for a PPO run."""
         return self._read_complete_lines(schema.ACTIONS_LOG).splitlines()
 
+    def _read_initial_format_version(self) -> int:
+        """A resume rewrites config.json, but never the initial checkpoint."""
+        if not self.has_checkpoint("initial"):
+            return FORMAT_VERSION
+        with safe_open(self.directory.get_checkpoint_path("initial"), "np") as file:
+            return json.loads(file.metadata()["flappy-gym"].split(" ", 1)[1])["config"]["format_version"]
+
     def _read_complete_lines(self, log: str) -> bytes:
         data = (self.path / log).read_bytes() if (self.path / log).exists() else b""
         return data[: data.rfind(b"\n") + 1]
@@ -112,14 +135,19 @@ def find_runs(*directories: str | Path) -> list[Run]:
         The runs, each named by its path from their common parent.
 
     Raises:
-        RunError: If a directory holds no run.
+        RunError: If a directory contains no run.
     """
     paths: dict[Path, None] = {}
     for directory in map(Path, directories):
-        candidates = [RunDirectory(file.parent) for file in sorted(directory.rglob("config.json"))]
-        if not (found := [run.path.resolve() for run in candidates if run.versions_file.exists()]):
-            raise RunError(f"{directory} holds no run")
-        paths |= dict.fromkeys(found)
+        searched = to_extended_path(directory)
+        found = [
+            file.parent
+            for file in sorted(searched.rglob("config.json"))
+            if RunDirectory(file.parent).versions_file.exists()
+        ]
+        if not found:
+            raise RunError(f"{directory} contains no run directory")
+        paths |= dict.fromkeys((directory / path.relative_to(searched)).resolve() for path in found)
     root = os.path.commonpath([path.parent for path in paths])
     return [Run(path, path.relative_to(root).as_posix()) for path in paths]
 
@@ -137,8 +165,7 @@ def group_runs(runs: Iterable[Run]) -> dict[str, list[Run]]:
     """
     seeds_by_config: dict[str, dict[int, Run]] = {}
     for run in runs:
-        settings = {name: value for name, value in run.config.to_dict().items() if name not in _IGNORED_SETTINGS}
-        seeds = seeds_by_config.setdefault(repr(settings), {})
+        seeds = seeds_by_config.setdefault(json.dumps(run.settings, sort_keys=True, default=repr), {})
         seeds[run.config.seed] = max(seeds.get(run.config.seed, run), run, key=_get_completeness)
     groups = [list(seeds.values()) for seeds in seeds_by_config.values()]
     group_counts = Counter(parent for group in groups for parent in {run.path.parent for run in group})

@@ -2,12 +2,14 @@
 
 import argparse
 import importlib
+import io
 import sys
+import traceback
 from collections.abc import Sequence
 from typing import NoReturn
 
 import flappy_gym
-from flappy_agents.errors import USER_ERRORS, Interrupted, format_error
+from flappy_agents.errors import Interrupted, format_error, is_user_error
 from flappy_agents.plugins import load_plugin
 
 COMMANDS = {
@@ -19,6 +21,10 @@ COMMANDS = {
     "report": "Write an HTML page that compares runs or sweeps.",
     "export": "Write an agent to one file, such as an SB3 zip.",
 }
+EXTRA_MODULES = {
+    *("annotated_types", "docstring_parser", "PIL", "pydantic", "rich", "filelock", "imageio_ffmpeg", "jinja2"),
+    *("matplotlib", "pandas", "safetensors", "scipy", "stable_baselines3", "tensorboard", "torch"),
+}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -27,7 +33,7 @@ class _Parser(argparse.ArgumentParser):
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """Run a command. An error in the user's input is printed as one line on stderr.
+    """Run a command. An error in the user's input is printed as one line on stderr, and any other in full.
 
     Args:
         arguments: The command line without the program's name. By default, `sys.argv[1:]`.
@@ -36,6 +42,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         The exit status: 0, 1 after an error, or 128 plus the number of the signal that stopped the command.
     """
     arguments = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # on Windows a pipe's encoding lacks most characters
     try:
         _run_command(arguments)
         sys.stdout.flush()
@@ -46,13 +54,17 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return _report_failure(str(interrupt), 128 + interrupt.signal)
     except KeyboardInterrupt:
         return _report_failure("interrupted", 130)
-    except ModuleNotFoundError as error:
-        if error.name in ("ple", "pygame"):  # flappy_gym's own messages say how to install these
+    except Exception as error:
+        if isinstance(error, ModuleNotFoundError) and error.name in EXTRA_MODULES:
+            extra = "window" if arguments[0] == "play" else "agents"
+            return _report_failure(
+                f"{arguments[0]} needs {error.name}: install flappy-gym with its [{extra}] extra"
+            )
+        # flappy_gym's own messages say how to install PLE and pygame.
+        if is_user_error(error) or (isinstance(error, ModuleNotFoundError) and error.name in ("ple", "pygame")):
             return _report_failure(format_error(error))
-        extra = "window" if arguments[0] == "play" else "agents"
-        return _report_failure(f"{arguments[0]} needs {error.name}: install flappy-gym with its [{extra}] extra")
-    except USER_ERRORS as error:
-        return _report_failure(format_error(error))
+        traceback.print_exc()
+        return 1
     return 0
 
 

@@ -32,10 +32,10 @@ def draw_comparison(groups: Groups) -> ReportFigure:
     curves = {name: [run.progress for run in runs] for name, runs in groups.items()}
     caption = (
         "Training episodes, with their exploration and advice. A thick line is the mean across seeds. "
-        "Thin lines are the seeds, and five or more get a 95% bootstrap interval instead."
+        "Thin lines are the seeds, and five or more get a 95% interval instead."
     )
     if any(curve["seconds"].isna().any() for seeds in curves.values() for curve in seeds):
-        caption += " Runs of format 1 recorded no wall time."
+        caption += " Steps without a recorded wall time are missing from its panels."
     return _encode("learning-curves", "Learning curves", caption, figures.learning_curves(curves))
 
 

@@ -32,7 +32,7 @@ def rank_runs(runs: Sequence[Run]) -> tuple[bool, float]:
 
 def summarize_configurations(groups: Groups) -> list[dict[str, object]]:
     """Return a row for each configuration, with the settings that are not the same in all."""
-    configs = [runs[0].config.to_dict() | {"seed": None, "preset": None} for runs in groups.values()]
+    configs = [runs[0].settings for runs in groups.values()]
     first_values = {key: value for config in reversed(configs) for key, value in config.items()}
     varied = {key for config in configs for key, value in config.items() if value != first_values[key]}
     rows = []
@@ -42,7 +42,9 @@ def summarize_configurations(groups: Groups) -> list[dict[str, object]]:
             {
                 "name": name,
                 "settings": {
-                    key: value for key, value in config.items() if key in varied and f",{key}=" not in name
+                    key: value
+                    for key, value in config.items()
+                    if key in varied and (f",{key}=" not in name or "~" in name)  # "~" marks a shortened name
                 },
                 "seed_count": len(runs),
                 "score": _summarize_seeds([evaluation["score"]["mean"] for evaluation in evaluations]),

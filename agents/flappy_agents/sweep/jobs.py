@@ -3,6 +3,9 @@
 import dataclasses
 import itertools
 import math
+import ntpath
+import os
+import re
 import signal
 import traceback
 import urllib.parse
@@ -12,12 +15,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from flappy_agents.config import Config, apply_overrides
-from flappy_agents.errors import USER_ERRORS, RunError, format_error
+from flappy_agents.errors import RunError, format_error, is_user_error
 from flappy_agents.fields import validate_fields
 from flappy_agents.storage.directory import RunDirectory
 
 MAX_JOBS = 10_000
-MAX_NAME_BYTES = 255
+MAX_NAME_BYTES = 80  # a run's own files take up to 90 more of the 260 characters that Windows allows in a path
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,11 +50,8 @@ class Job:
         try:
             tune_process()
             train(self.config, self.output_directory, resume=True, stop_signals=stop_signals)
-        except USER_ERRORS as error:
-            return format_error(error)
         except Exception as error:
-            traceback.print_exc()
-            return f"{type(error).__name__}: {error}"
+            return report_error(error)
         return None
 
     def is_finished(self) -> bool:
@@ -67,6 +67,14 @@ class Job:
         return self.config.compute_progress(*RunDirectory(self.output_directory).read_progress())
 
 
+def report_error(error: Exception) -> str:
+    """Return a failed job's message. Unless the error is in the user's input, also print its traceback."""
+    if is_user_error(error):
+        return format_error(error)
+    traceback.print_exception(error)
+    return f"{type(error).__name__}: {format_error(error)}"
+
+
 def create_jobs(
     bases: Mapping[str, Config],
     vary: Mapping[str, Sequence[object]],
@@ -80,7 +88,8 @@ def create_jobs(
         bases: Configs, by the name with which their directories begin.
         vary: The values of each varied setting. A value has the effect of the same entry in `overrides`.
         seeds: The seeds of every configuration.
-        output_directory: Each run goes to `NAME,SETTING=VALUE/seed-N` in it.
+        output_directory: Each run goes to `NAME,SETTING=VALUE/seed-N` in it. A name that is long, or invalid on
+            Windows, is shortened and ends in `~CHECKSUM`.
         overrides: Settings for all runs, as `apply_overrides` takes them.
 
     Returns:
@@ -97,7 +106,8 @@ def create_jobs(
         raise RunError(f"{repeated[0]} is both set and varied")
     if (job_count := len(bases) * math.prod(map(len, vary.values())) * len(seeds)) > MAX_JOBS:
         raise RunError(f"a sweep can have at most {MAX_JOBS:,} runs, not {job_count:,}")
-    jobs: dict[Path, Job] = {}
+    jobs: dict[tuple[str, str, int], Job] = {}
+    names = _DirectoryNames(Path(output_directory))
     unused_settings = dict.fromkeys([*overrides, *vary], "")
     for (base_name, base), values in itertools.product(bases.items(), itertools.product(*vary.values())):
         settings = overrides | dict(zip(vary, values, strict=True))
@@ -106,10 +116,11 @@ def create_jobs(
         settings = {key: value for key, value in settings.items() if key not in inactive}
         unused_settings = {key: inactive[key] for key in unused_settings if key in inactive}
         config = apply_overrides(base, settings)
-        name = _format_directory_name(base_name, {key: getattr(config, key) for key in vary if key in settings})
+        name = names.select_name(base_name, {key: getattr(config, key) for key in vary if key in settings})
+        active_settings = repr(config.get_active_settings())
         for seed in seeds:
-            path = Path(output_directory, name, f"seed-{seed}")
-            jobs[path] = Job(config.replace(seed=seed), path)
+            job = Job(config.replace(seed=seed), Path(output_directory, name, f"seed-{seed}"))
+            jobs.setdefault((base_name, active_settings, seed), job)
     if jobs and unused_settings:
         raise RunError("; ".join(f"{key} has no effect {reason}" for key, reason in unused_settings.items()))
     return list(jobs.values())
@@ -122,6 +133,30 @@ def format_value(value: object) -> str:
     return " ".join(map(str, value)) if isinstance(value, tuple) else str(value)
 
 
+class _DirectoryNames:
+    """Names a sweep's configurations, so that their directories are valid and distinct on every platform."""
+
+    def __init__(self, sweep_directory: Path) -> None:
+        self._names = {path.name for path in sweep_directory.glob("*/")}
+        self._casefolded_names = set(map(str.casefold, self._names))
+
+    def select_name(self, base_name: str, settings: Mapping[str, object]) -> str:
+        """Return the full name if its directory exists or it is portable, and otherwise a shortened one."""
+        name = _format_directory_name(base_name, settings)
+        safe_name = re.sub(r'[\x00-\x1f"*/:<>?\\|]', "_", name)
+        is_portable = name == safe_name and len(os.fsencode(name)) <= MAX_NAME_BYTES
+        is_portable = is_portable and not (ntpath.isreserved(name) or name.endswith("."))
+        prefix = os.fsencode(safe_name.replace(".", "_", ntpath.isreserved(safe_name)))[: MAX_NAME_BYTES - 9]
+        short_name = f"{prefix.decode(errors='ignore')}~{zlib.crc32(os.fsencode(name)):08x}"
+        if name not in self._names and (
+            not is_portable or short_name in self._names or name.casefold() in self._casefolded_names
+        ):
+            name = short_name
+        self._names.add(name)
+        self._casefolded_names.add(name.casefold())
+        return name
+
+
 def _format_directory_name(base_name: str, settings: Mapping[str, object]) -> str:
     texts = {
         key: urllib.parse.quote(
@@ -130,7 +165,7 @@ def _format_directory_name(base_name: str, settings: Mapping[str, object]) -> st
         for key, value in settings.items()
     }
     name = ",".join([base_name, *(f"{key}={text}" for key, text in texts.items())])
-    if len(name.encode()) <= MAX_NAME_BYTES:
+    if len(name.encode()) <= 255:
         return name
     digests = {key: f"{text[:15]}~{zlib.crc32(text.encode()):08x}" for key, text in texts.items() if len(text) > 24}
     return ",".join([base_name, *(f"{key}={text}" for key, text in (texts | digests).items())])

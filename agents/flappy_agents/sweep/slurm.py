@@ -26,10 +26,14 @@ POLL_INTERVAL_SECONDS = 10
 DEFAULT_MINUTES = 60
 MAX_WARNING_SECONDS = 90
 MAX_STALLED_SUBMISSIONS = 3
+MAX_FAILED_SUBMISSIONS = 60  # in consecutive polls
+CANCEL_ATTEMPTS = 3
 MANIFEST = "jobs.json"
 
 # Terminal states. A task is COMPLETED without a result if it saved on a signal and could not requeue itself.
-RESUBMITTED_STATES = {"TIMEOUT", "PREEMPTED", "NODE_FAIL", "BOOT_FAIL", "COMPLETED"}
+# PURGED is our name for a task that squeue no longer lists.
+STALL_STATES = {"TIMEOUT", "COMPLETED", "PURGED"}
+RESUBMITTED_STATES = {"PREEMPTED", "NODE_FAIL", "BOOT_FAIL", *STALL_STATES}
 FAILED_STATES = {"CANCELLED", "FAILED", "OUT_OF_MEMORY", "DEADLINE"}
 
 # With these, squeue and scancel would skip our tasks, and sbatch would block or submit another array.
@@ -71,7 +75,7 @@ def run_on_slurm(
         raise RunError("Slurm's sbatch is not on the PATH")
     options = {
         "job-name": "flappy-gym",
-        "cpus-per-task": str(max(job.config.threads for job in jobs)),
+        "cpus-per-task": str(max(job.config.threads * (1 + getattr(job.config, "overlap", 0)) for job in jobs)),
         "time": str(minutes),
         "signal": f"B:USR2@{min(MAX_WARNING_SECONDS, 15 * minutes)}",
         **(sbatch_options or {}),
@@ -83,13 +87,14 @@ def run_on_slurm(
             states = None
             if time.monotonic() >= next_poll_time:
                 queue.submit_jobs()
-                states = query_states()
+                states = query_states(*queue.cluster_flags)
                 next_poll_time = time.monotonic() + POLL_INTERVAL_SECONDS
             yield queue.collect_results(states)
             time.sleep(1)
     finally:
-        if queue.tasks:
-            run_slurm_command("scancel", *queue.get_array_ids())
+        for _ in range(CANCEL_ATTEMPTS if queue.tasks else 0):
+            if not run_slurm_command("scancel", *queue.cluster_flags, *queue.get_array_ids()).returncode:
+                break
 
 
 def run_slurm_command(*command: str) -> subprocess.CompletedProcess[str]:
@@ -107,7 +112,11 @@ class _Queue:
         self.unsubmitted_jobs = list(jobs)
         self.tasks: dict[Job, _Task] = {}
         self._log_directory, self._workers, self._options = log_directory, workers, options
+        self.cluster_flags: list[str] = []  # select the cluster that accepted the first submission
         self._array_size = len(jobs)
+        self._pending_ids: set[str] = set()
+        self._has_submitted = False
+        self._failure_count = 0
         self._stall_counts = dict.fromkeys(jobs, 0)
 
     def get_array_ids(self) -> list[str]:
@@ -116,25 +125,32 @@ class _Queue:
     def submit_jobs(self) -> None:
         """Submit as many jobs as Slurm accepts now.
 
-        Halving the array finds a size within MaxArraySize, max_array_tasks and any submit limit. A rejection while
-        our tasks are queued is taken for a submit limit, and the next poll tries again.
+        Halving the array finds a size within MaxArraySize, max_array_tasks and any submit limit. The next poll
+        tries again after a timeout, and after any rejection of options that Slurm has accepted before.
         """
-        while jobs := self.unsubmitted_jobs[: self._array_size]:
+        array_size = self._array_size
+        while jobs := self.unsubmitted_jobs[:array_size]:
             try:
                 self.tasks |= self._submit_array(jobs)
-                del self.unsubmitted_jobs[: len(jobs)]
-            except RunError:
+            except RunError as error:
                 if self.tasks:
                     return
-                if len(jobs) == 1:
-                    raise
-                self._array_size = (len(jobs) + 1) // 2
+                is_timeout = "timed out" in str(error)
+                if len(jobs) > 1 and not is_timeout:
+                    array_size = (len(jobs) + 1) // 2
+                    continue
+                self._failure_count += 1
+                if (is_timeout or self._has_submitted) and self._failure_count < MAX_FAILED_SUBMISSIONS:
+                    return
+                raise
+            del self.unsubmitted_jobs[: len(jobs)]
+            self._array_size, self._has_submitted, self._failure_count = array_size, True, 0
 
     def collect_results(self, states: Mapping[str, str] | None) -> dict[Job, str | None]:
         """Remove the tasks that have ended, and return the results of those that are not to be resubmitted."""
         results: dict[Job, str | None] = {}
         for job, task in list(self.tasks.items()):
-            state = None if states is None else states.get(task.task_id, "CANCELLED")
+            state = None if states is None else states.get(task.task_id) or self._infer_state(task.task_id)
             if task.result_file.exists():
                 results[job] = task.result_file.read_text(encoding="utf-8") or None
             elif state not in RESUBMITTED_STATES | FAILED_STATES:
@@ -142,7 +158,7 @@ class _Queue:
             elif job.is_finished():
                 results[job] = None
             else:
-                is_stalled = state in ("TIMEOUT", "COMPLETED") and job.get_progress() <= task.initial_progress
+                is_stalled = state in STALL_STATES and job.get_progress() <= task.initial_progress
                 self._stall_counts[job] = self._stall_counts[job] + 1 if is_stalled else 0
                 log_hint = f"see {self._log_directory / task.task_id}.log"
                 if state in FAILED_STATES:
@@ -154,7 +170,14 @@ class _Queue:
                 else:
                     self.unsubmitted_jobs.append(job)
             del self.tasks[job]
+        if states is not None:
+            self._pending_ids = {task_id for task_id, state in states.items() if state == "PENDING"}
         return results
+
+    def _infer_state(self, task_id: str) -> str:
+        """Return the state of a task that squeue omits. An array task that is cancelled early leaves no record."""
+        has_started = task_id not in self._pending_ids or (self._log_directory / f"{task_id}.log").exists()
+        return "PURGED" if has_started else "CANCELLED"
 
     def _submit_array(self, jobs: Sequence[Job]) -> dict[Job, _Task]:
         self._log_directory.mkdir(parents=True, exist_ok=True)
@@ -177,13 +200,14 @@ class _Queue:
             options["dependency"] = ":".join(["afterany", *self.get_array_ids()])
         flags = [f"--{name}={value}" for name, value in options.items()]
         initial_progress = [job.get_progress() for job in jobs]
-        process = run_slurm_command("sbatch", "--parsable", "--requeue", *flags)
+        process = run_slurm_command("sbatch", "--parsable", "--requeue", *flags, *self.cluster_flags)
         if process.returncode:
             shutil.rmtree(directory)
             with contextlib.suppress(OSError):
                 self._log_directory.rmdir()
             raise RunError(f"Slurm rejected the sweep: {process.stderr.strip()}")
-        array_id = process.stdout.split()[-1].partition(";")[0]
+        array_id, _, cluster = process.stdout.split()[-1].partition(";")
+        self.cluster_flags = [f"--clusters={cluster}"] if cluster else []
         return {
             job: _Task(
                 f"{array_id}_{index}" if is_array else array_id, directory / str(index), initial_progress[index]
@@ -192,13 +216,13 @@ class _Queue:
         }
 
 
-def query_states() -> dict[str, str] | None:
+def query_states(*cluster_flags: str) -> dict[str, str] | None:
     """Return the state of each of the user's tasks, or None if the controller did not answer.
 
     Unlike sacct, squeue needs no accounting database. `--all` includes hidden partitions.
     """
     process = run_slurm_command(
-        "squeue", "--me", "--all", "--array", "--states=all", "--noheader", "--format=%i %T"
+        "squeue", *cluster_flags, "--me", "--all", "--array", "--states=all", "--noheader", "--format=%i %T"
     )
     if process.returncode:
         return None

@@ -6,11 +6,11 @@ import signal
 import sys
 from pathlib import Path
 
-from flappy_agents.errors import USER_ERRORS, Interrupted, format_error
+from flappy_agents.errors import Interrupted
 from flappy_agents.plugins import load_plugin
 from flappy_agents.storage.atomic import atomic_write
 from flappy_agents.storage.migrations import parse_stored_config
-from flappy_agents.sweep.jobs import Job
+from flappy_agents.sweep.jobs import Job, report_error
 from flappy_agents.sweep.slurm import MANIFEST, query_states, run_slurm_command
 
 
@@ -24,8 +24,8 @@ def run_task(directory: Path, index: int) -> None:
         job = Job(parse_stored_config(entry["config"]), Path(entry["out"]))
         initial_progress = job.get_progress()
         message = job.run(stop_signals=[signal.SIGUSR2])
-    except USER_ERRORS as error:
-        message = format_error(error)
+    except Exception as error:
+        message = report_error(error)
     except Interrupted as interrupt:
         print(f"saved on {signal.Signals(interrupt.signal).name}")
         if job.get_progress() > initial_progress:  # otherwise the sweep resubmits it, a limited number of times
@@ -40,6 +40,7 @@ def _requeue_if_running() -> None:
     # SLURM_JOB_ID of an array's last task is the id of the whole array.
     array_id, index = os.environ.get("SLURM_ARRAY_JOB_ID"), os.environ.get("SLURM_ARRAY_TASK_ID")
     task_id = f"{array_id}_{index}" if array_id else os.environ["SLURM_JOB_ID"]
+    os.environ.pop("SLURM_CLUSTERS", None)  # the task is on this node's own cluster
     if (query_states() or {}).get(task_id) == "RUNNING":
         print(run_slurm_command("scontrol", "requeue", task_id).stderr, end="")
 

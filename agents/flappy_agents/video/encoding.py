@@ -1,6 +1,6 @@
 """GIF and MP4 files, encoded by ffmpeg."""
 
-import contextlib
+import errno
 import itertools
 import signal
 import subprocess
@@ -54,13 +54,14 @@ def _run_ffmpeg(arguments: list[str], path: Path, frames: Iterable[np.ndarray] =
     """Run ffmpeg with `frames` as its input. imageio-ffmpeg's own writer ignores the exit status."""
     command = [get_ffmpeg_exe(), "-y", "-loglevel", "error", "-xerror", *arguments]
     with tempfile.TemporaryFile() as log:
-        with (
-            contextlib.suppress(BrokenPipeError),
-            subprocess.Popen(command, stdin=subprocess.PIPE, stderr=log) as process,
-        ):
-            assert process.stdin
-            for frame in frames:
-                process.stdin.write(frame.tobytes())
+        try:
+            with subprocess.Popen(command, stdin=subprocess.PIPE, stderr=log) as process:
+                assert process.stdin
+                for frame in frames:
+                    process.stdin.write(frame.tobytes())
+        except OSError as error:
+            if error.errno not in (errno.EPIPE, errno.EINVAL):  # Windows reports a broken pipe as EINVAL
+                raise
         log.seek(0)
         first_error = log.readline().decode(errors="replace").strip()
     if process.returncode or first_error:

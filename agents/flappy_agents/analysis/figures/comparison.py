@@ -25,7 +25,7 @@ Y_LABELS = {"score": "training score per crash", "return": "training return per 
 def learning_curves(groups: Mapping[str, Sequence[pd.DataFrame]]) -> Plot:
     """Draw score and return against env steps and against wall time, with all configurations in each panel.
 
-    A thick line is the mean across seeds. Five or more seeds get a 95% bootstrap interval, and fewer are drawn
+    A thick line is the mean across seeds. Five or more seeds get a 95% interval, and fewer are drawn
     as thin lines. An axis is logarithmic where its values span orders of magnitude.
 
     Args:

@@ -22,7 +22,7 @@ def running_rewards(groups: Mapping[str, Sequence[np.ndarray]]) -> Plot:
         groups: For each configuration's name, each seed's `running_reward`.
 
     Returns:
-        The figure. The mean of five or more seeds has a 95% bootstrap interval.
+        The figure. The mean of five or more seeds has a 95% interval.
     """
     column_count = 2 if len(groups) == 4 else min(len(groups), 3)
     figure, panels = create_panels(len(groups), column_count, (max(4, 8 / column_count), 3))
@@ -48,7 +48,7 @@ def game_curves(
         of: The word for the x axis, such as "training".
 
     Returns:
-        The figure. The mean of five or more seeds has a 95% bootstrap interval, and fewer are drawn as well.
+        The figure. The mean of five or more seeds has a 95% interval, and fewer are drawn as well.
     """
     figure, panels = create_panels(2, 2, (5, 3))
     for panel, key, label in zip(panels, ("steps", "return"), ("episode length (steps)", "return"), strict=True):

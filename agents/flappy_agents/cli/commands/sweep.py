@@ -15,7 +15,7 @@ from flappy_agents.config import Config
 from flappy_agents.errors import RunError
 from flappy_agents.presets import PRESETS, get_preset, read_config_file
 from flappy_agents.sweep.slurm import DEFAULT_MINUTES
-from flappy_agents.sweep.summary import SUMMARY, Row, require_replaceable_summary
+from flappy_agents.sweep.summary import Row, require_replaceable_summary
 from flappy_gym.validation import validate_int
 
 SBATCH_FLAGS = {
@@ -96,7 +96,7 @@ def run_command(arguments: argparse.Namespace) -> None:
     if failures:
         sys.stdout.flush()
         raise RunError(f"{len(failures)} of {len(jobs)} runs failed")
-    print(f"{len(jobs)} runs are finished in {arguments.out}, and listed in its {SUMMARY}")
+    print(f"{len(jobs)} runs are finished in {arguments.out}")
 
 
 def _read_base_configs(arguments: argparse.Namespace) -> dict[str, Config]:
