@@ -12,7 +12,7 @@ from stable_baselines3.common.vec_env import VecEnvWrapper
 from flappy_agents import PRESETS, AlgorithmSpec, register_algorithm
 from flappy_agents.ppo.adapter import SB3_FIELDS, PPOAdapter
 from flappy_agents.ppo.config import PPOConfig
-from flappy_agents.sb3_state import RolloutSerializer
+from flappy_agents.sb3.serializer import RolloutSerializer
 
 STEPS = 6_000_000
 

@@ -54,7 +54,7 @@ def test_a2c_gets_a_run_directory_eval_and_report(a2c, run_cli, tmp_path):
 
 
 def test_a2c_resumes_exactly(a2c, tmp_path, monkeypatch):
-    monkeypatch.setattr("flappy_agents.recorder.LOG_INTERVAL_STEPS", 96)
+    monkeypatch.setattr("flappy_agents.sb3.recorder.LOG_INTERVAL_STEPS", 96)
     train(a2c, tmp_path / "uninterrupted")
     train(a2c.replace(steps=320), tmp_path / "resumed")
     reports = []

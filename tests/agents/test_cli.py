@@ -15,8 +15,8 @@ from tiny_runs import TINY, assert_same_run
 from flappy_agents import PRESETS, plugins
 from flappy_agents.cli import COMMANDS, main
 from flappy_agents.cli.commands.play import PlaySession
+from flappy_agents.config.presets import DEFAULT_PRESET
 from flappy_agents.inference.paths import PRETRAINED
-from flappy_agents.presets import DEFAULT_PRESET
 from flappy_gym.heuristics import registry
 
 

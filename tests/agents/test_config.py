@@ -9,10 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from flappy_agents import PRESETS, train
-from flappy_agents.config import apply_overrides
-from flappy_agents.courses import format_courses, parse_courses
+from flappy_agents.config.base import apply_overrides
+from flappy_agents.config.courses import format_courses, parse_courses
+from flappy_agents.config.presets import get_default_preset, read_config_file
 from flappy_agents.errors import RunError
-from flappy_agents.presets import get_default_preset, read_config_file
 
 
 def read_config(tmp_path, content):

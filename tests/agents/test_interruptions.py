@@ -24,7 +24,7 @@ def read_metadata(directory, name="latest"):
 @pytest.fixture(autouse=True)
 def report_every_update(monkeypatch):
     monkeypatch.setattr("flappy_agents.training.callbacks.REPORT_SECONDS", 0)
-    monkeypatch.setattr("flappy_agents.recorder.LOG_INTERVAL_STEPS", 96)
+    monkeypatch.setattr("flappy_agents.sb3.recorder.LOG_INTERVAL_STEPS", 96)
 
 
 @pytest.mark.parametrize("name", ["ppo", "dqn-state", "reinforce-state"])

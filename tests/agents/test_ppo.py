@@ -22,7 +22,7 @@ from flappy_agents.ppo import update
 from flappy_agents.ppo.features import PREVIOUS_ACTION_COUNT, PlayerCenteredFeatures
 from flappy_agents.ppo.muon import Muon, orthogonalize
 from flappy_agents.ppo.policy import DensePolicy
-from flappy_agents.sb3_state import get_policy_weights
+from flappy_agents.sb3.serializer import get_policy_weights
 
 SMALL = {"n_steps": 16, "batch_size": 32, "n_epochs": 2, "seed": 0, "device": "cpu"}
 EXTENSIONS = {"optimizer": "muon", "sample_fraction": 0.5, "overlap": True}

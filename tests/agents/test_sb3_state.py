@@ -1,11 +1,11 @@
-"""The contract with SB3's private attributes, which only flappy_agents.sb3_state sets from outside."""
+"""The contract with SB3's private attributes, which only flappy_agents.sb3.serializer sets from outside."""
 
 import numpy as np
 import pytest
 from stable_baselines3 import A2C, DQN
 
 from flappy_agents import make_vec_env
-from flappy_agents.sb3_state import COUNTERS
+from flappy_agents.sb3.serializer import COUNTERS
 
 
 def test_dqn_counters_mean_what_checkpoints_assume():

@@ -69,7 +69,7 @@ def test_a_run_can_start_from_another_agents_weights(runs, tmp_path, name, other
 
 @pytest.mark.parametrize("name", TINY)
 def test_resumed_run_equals_uninterrupted_run(tmp_path, name, monkeypatch):
-    monkeypatch.setattr("flappy_agents.recorder.LOG_INTERVAL_STEPS", 96)
+    monkeypatch.setattr("flappy_agents.sb3.recorder.LOG_INTERVAL_STEPS", 96)
     config = TINY[name]
     train(config, tmp_path / "uninterrupted")
     train(shorten(config, 0.05), tmp_path / "resumed")

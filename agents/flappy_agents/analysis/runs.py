@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from safetensors import safe_open
 
-from flappy_agents.config import FORMAT_VERSION
+from flappy_agents.config.base import FORMAT_VERSION
 from flappy_agents.errors import RunError
 from flappy_agents.storage import schema
 from flappy_agents.storage.atomic import to_extended_path

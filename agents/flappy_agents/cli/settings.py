@@ -8,10 +8,10 @@ import typing
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from flappy_agents.algorithm import get_algorithms
 from flappy_agents.cli.values import get_alternatives, is_collection, parse_value
-from flappy_agents.config import Config
-from flappy_agents.presets import DEFAULT_PRESET, PRESETS
+from flappy_agents.config.base import Config
+from flappy_agents.config.presets import DEFAULT_PRESET, PRESETS
+from flappy_agents.config.registry import get_algorithms
 from flappy_agents.sweep.jobs import format_value
 
 _PREFIX = "setting:"  # separates the settings from a command's own flags in the namespace

@@ -11,18 +11,18 @@ from stable_baselines3.common.preprocessing import is_image_space
 from stable_baselines3.common.torch_layers import FlattenExtractor
 from stable_baselines3.dqn.policies import CnnPolicy, DQNPolicy
 
-from flappy_agents.adapter import AlgorithmAdapter, get_policy_space
-from flappy_agents.advice import ADVICE_FIELDS
-from flappy_agents.config import interpolate
+from flappy_agents.config.base import interpolate
 from flappy_agents.dqn.algorithm import EXTENSION_FIELDS, TunedDQN
 from flappy_agents.dqn.buffer import FrameReplayBuffer
 from flappy_agents.dqn.config import DQNConfig
 from flappy_agents.dqn.priority import PrioritizedReplayBuffer
 from flappy_agents.features import MIN_IMAGE_SIDE, ScaledFeatures
-from flappy_agents.recorder import StepRecorder
-from flappy_agents.sb3_state import RolloutSerializer, State
+from flappy_agents.sb3.adapter import AlgorithmAdapter, get_policy_space
+from flappy_agents.sb3.advice import ADVICE_FIELDS
+from flappy_agents.sb3.recorder import StepRecorder
+from flappy_agents.sb3.serializer import RolloutSerializer, State
+from flappy_agents.sb3.vec_env import FlappyVecEnv
 from flappy_agents.storage.checkpoint import Arrays
-from flappy_agents.vec_env import FlappyVecEnv
 from flappy_gym import resources
 from flappy_gym.preprocess import Stack
 

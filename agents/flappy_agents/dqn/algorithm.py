@@ -9,11 +9,11 @@ from stable_baselines3 import DQN
 from stable_baselines3.common.type_aliases import ReplayBufferSamples
 from torch import nn
 
-from flappy_agents.advice import Assistant
 from flappy_agents.dqn.config import MIN_EPSILON, DQNConfig
 from flappy_agents.dqn.priority import PrioritizedReplayBuffer
 from flappy_agents.errors import require_finite
 from flappy_agents.fields import validate_fields
+from flappy_agents.sb3.advice import Assistant
 from flappy_gym.heuristics import Heuristic, mix
 
 EXTENSION_FIELDS = ("double_q", "advantage", "explore_flap", "boldest_eps", "orthogonal_init")

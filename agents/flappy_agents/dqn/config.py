@@ -5,7 +5,7 @@ from typing import Annotated, ClassVar
 
 from annotated_types import Interval
 
-from flappy_agents.config import AssistedConfig
+from flappy_agents.config.base import AssistedConfig
 from flappy_agents.fields import NonNegativeFloat, NonNegativeInt, PositiveInt, UnitInterval
 
 MIN_EPSILON = 1e-6

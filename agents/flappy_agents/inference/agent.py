@@ -8,16 +8,16 @@ import numpy as np
 import torch
 from stable_baselines3.common.utils import get_device
 
-from flappy_agents.adapter import get_policy_space, validate_device
-from flappy_agents.algorithm import create_adapter
-from flappy_agents.config import Config, parse_game_name
+from flappy_agents.config.base import Config, parse_game_name
+from flappy_agents.config.registry import create_adapter
 from flappy_agents.errors import RunError
 from flappy_agents.inference.actors import ActionFn
 from flappy_agents.inference.export import export_checkpoint
 from flappy_agents.inference.lineage import TrainingCourses, get_training_courses
 from flappy_agents.inference.paths import resolve_checkpoint_path
-from flappy_agents.logits import LogitFn, is_value_based, make_logit_fn
-from flappy_agents.sb3_state import load_policy_weights
+from flappy_agents.sb3.adapter import get_policy_space, validate_device
+from flappy_agents.sb3.logits import LogitFn, is_value_based, make_logit_fn
+from flappy_agents.sb3.serializer import load_policy_weights
 from flappy_agents.storage.checkpoint import Checkpoint
 
 

@@ -9,8 +9,8 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from flappy_agents.config import MAX_EVALUATION_EPISODES
-from flappy_agents.courses import parse_courses
+from flappy_agents.config.base import MAX_EVALUATION_EPISODES
+from flappy_agents.config.courses import parse_courses
 from flappy_agents.errors import RunError
 from flappy_agents.inference.actors import Actor, require_env_id
 from flappy_agents.inference.loading import resolve_actor

@@ -8,14 +8,14 @@ import torch
 from stable_baselines3.common.save_util import load_from_zip_file
 from stable_baselines3.common.utils import ConstantSchedule
 
-from flappy_agents.algorithm import create_adapter
+from flappy_agents.config.registry import create_adapter
 from flappy_agents.errors import RunError
 from flappy_agents.inference.lineage import METADATA_KEY, get_training_courses
 from flappy_agents.inference.paths import PRETRAINED
-from flappy_agents.sb3_state import get_policy_weights
+from flappy_agents.sb3.serializer import get_policy_weights
+from flappy_agents.sb3.vec_env import make_vec_env
 from flappy_agents.storage.atomic import atomic_write
 from flappy_agents.storage.checkpoint import SUFFIX, Checkpoint
-from flappy_agents.vec_env import make_vec_env
 
 # The attribute in which an exported SB3 model stores its env, as JSON values.
 ENV_ATTRIBUTE = "flappy_gym_env"

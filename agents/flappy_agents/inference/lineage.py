@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Iterable
 
-from flappy_agents.courses import parse_courses
+from flappy_agents.config.courses import parse_courses
 from flappy_agents.errors import RunError
 from flappy_agents.inference.paths import resolve_checkpoint_path
 from flappy_agents.storage.checkpoint import Checkpoint

@@ -6,7 +6,7 @@ from typing import Any
 
 import gymnasium
 
-from flappy_agents.config import Config, parse_game_name
+from flappy_agents.config.base import Config, parse_game_name
 from flappy_agents.errors import RunError
 from flappy_agents.inference.actors import ScriptedActor
 from flappy_agents.inference.lineage import METADATA_KEY, TrainingCourses

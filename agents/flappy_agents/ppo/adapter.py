@@ -11,20 +11,20 @@ from gymnasium import spaces
 from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.preprocessing import is_image_space
 
-from flappy_agents.adapter import AlgorithmAdapter
-from flappy_agents.advice import ADVICE_FIELDS
 from flappy_agents.errors import RunError
 from flappy_agents.features import MIN_IMAGE_SIDE
-from flappy_agents.logits import LogitFn
 from flappy_agents.ppo.algorithm import PPO
 from flappy_agents.ppo.config import PPOConfig
 from flappy_agents.ppo.features import MIN_FRAME_COUNT, PlayerCenteredFeatures, find_player_column
 from flappy_agents.ppo.policy import CnnPolicy, DensePolicy
 from flappy_agents.ppo.update import METRIC_NAMES, Transitions
-from flappy_agents.recorder import Recorder, log_episodes
-from flappy_agents.sb3_state import RolloutSerializer, State, get_policy_weights, load_policy_weights
+from flappy_agents.sb3.adapter import AlgorithmAdapter
+from flappy_agents.sb3.advice import ADVICE_FIELDS
+from flappy_agents.sb3.logits import LogitFn
+from flappy_agents.sb3.recorder import Recorder, log_episodes
+from flappy_agents.sb3.serializer import RolloutSerializer, State, get_policy_weights, load_policy_weights
+from flappy_agents.sb3.vec_env import FlappyVecEnv
 from flappy_agents.storage.checkpoint import Arrays
-from flappy_agents.vec_env import FlappyVecEnv
 from flappy_gym import resources
 
 SB3_FIELDS = (

@@ -18,7 +18,6 @@ from stable_baselines3.common.type_aliases import GymEnv
 from stable_baselines3.common.utils import explained_variance
 from stable_baselines3.common.vec_env import VecEnv
 
-from flappy_agents.advice import Assistant
 from flappy_agents.errors import require_finite
 from flappy_agents.fields import validate_fields
 from flappy_agents.ppo import update
@@ -27,7 +26,8 @@ from flappy_agents.ppo.config import PPOConfig
 from flappy_agents.ppo.muon import Muon
 from flappy_agents.ppo.policy import CnnPolicy, DensePolicy
 from flappy_agents.ppo.update import LossOptions, Transitions
-from flappy_agents.vec_env import FlappyVecEnv
+from flappy_agents.sb3.advice import Assistant
+from flappy_agents.sb3.vec_env import FlappyVecEnv
 from flappy_gym.heuristics import Heuristic, mix
 
 TARGET_KL_MARGIN = 1.5  # SB3's

@@ -5,7 +5,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from annotated_types import Interval, MaxLen
 
-from flappy_agents.config import AssistedConfig, parse_game_name
+from flappy_agents.config.base import AssistedConfig, parse_game_name
 from flappy_agents.fields import NonNegativeFloat, PositiveFloat, PositiveInt, UnitInterval
 
 LayerSize = Annotated[int, Interval(ge=1, le=8192)]

@@ -1,6 +1,6 @@
 """The registry's entry for PPO."""
 
-from flappy_agents.algorithm import AlgorithmSpec
+from flappy_agents.config.registry import AlgorithmSpec
 from flappy_agents.ppo.config import PPOConfig
 from flappy_agents.ppo.presets import PRESETS
 

@@ -7,11 +7,11 @@ import numpy as np
 import torch
 from gymnasium import spaces
 
-from flappy_agents.adapter import AlgorithmAdapter
-from flappy_agents.advice import ADVICE_FIELDS
-from flappy_agents.logits import LogitFn
-from flappy_agents.recorder import Recorder, log_episodes
-from flappy_agents.sb3_state import ModelSerializer, State
+from flappy_agents.sb3.adapter import AlgorithmAdapter
+from flappy_agents.sb3.advice import ADVICE_FIELDS
+from flappy_agents.sb3.logits import LogitFn
+from flappy_agents.sb3.recorder import Recorder, log_episodes
+from flappy_agents.sb3.serializer import ModelSerializer, State
 from flappy_agents.shallow.config import ReinforceConfig
 from flappy_agents.shallow.policy import ShallowPolicy
 from flappy_agents.shallow.reinforce import HYPERPARAMETERS, REINFORCE

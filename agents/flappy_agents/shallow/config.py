@@ -5,7 +5,7 @@ from typing import Annotated, ClassVar, Literal
 
 from annotated_types import MinLen
 
-from flappy_agents.config import AssistedConfig
+from flappy_agents.config.base import AssistedConfig
 from flappy_agents.fields import NonNegativeFloat, PositiveInt
 
 

@@ -7,7 +7,7 @@ import torch
 from stable_baselines3.common.policies import ActorCriticPolicy
 from stable_baselines3.common.utils import obs_as_tensor
 
-from flappy_agents.logits import compute_logits
+from flappy_agents.sb3.logits import compute_logits
 from flappy_agents.shallow.buffer import SpooledObservationBuffer
 from flappy_agents.shallow.policy import ShallowPolicy
 from flappy_agents.shallow.sparse import DeltaBatch, SparseDeltaLinear

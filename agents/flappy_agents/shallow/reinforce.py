@@ -11,9 +11,9 @@ from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.policies import ActorCriticPolicy, BasePolicy
 from stable_baselines3.common.type_aliases import GymEnv, MaybeCallback, Schedule
 
-from flappy_agents.advice import Assistant
 from flappy_agents.errors import DivergedError, require_finite
 from flappy_agents.fields import validate_fields
+from flappy_agents.sb3.advice import Assistant
 from flappy_agents.shallow.config import ReinforceConfig
 from flappy_agents.shallow.gradient import compute_advantages, compute_logit_gradients
 from flappy_agents.shallow.passes import create_passes

@@ -6,7 +6,7 @@ import numpy as np
 from stable_baselines3.common.vec_env import VecEnv
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
 
-from flappy_agents.vec_env import FlappyVecEnv
+from flappy_agents.sb3.vec_env import FlappyVecEnv
 from flappy_gym.vector import GameVectorEnv
 
 

@@ -1,6 +1,6 @@
 """The registry's entry for REINFORCE."""
 
-from flappy_agents.algorithm import AlgorithmSpec
+from flappy_agents.config.registry import AlgorithmSpec
 from flappy_agents.shallow.config import ReinforceConfig
 from flappy_agents.shallow.presets import PRESETS
 

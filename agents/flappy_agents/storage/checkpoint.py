@@ -11,7 +11,7 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
-from flappy_agents.config import Config
+from flappy_agents.config.base import Config
 from flappy_agents.errors import RunError
 from flappy_agents.storage.atomic import TIMEOUT_SECONDS, atomic_write
 from flappy_agents.storage.migrations import parse_stored_config

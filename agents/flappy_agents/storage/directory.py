@@ -11,7 +11,7 @@ from typing import Any
 
 import filelock
 
-from flappy_agents.config import Config
+from flappy_agents.config.base import Config
 from flappy_agents.errors import RunError
 from flappy_agents.storage.atomic import to_extended_path, write_json
 from flappy_agents.storage.checkpoint import SUFFIX

@@ -5,8 +5,8 @@ import re
 from pathlib import Path
 from typing import Any
 
-from flappy_agents.algorithm import get_algorithm
-from flappy_agents.config import FORMAT_VERSION, Config
+from flappy_agents.config.base import FORMAT_VERSION, Config
+from flappy_agents.config.registry import get_algorithm
 from flappy_agents.errors import RunError
 from flappy_agents.fields import validate_fields
 

@@ -14,7 +14,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from flappy_agents.config import Config, apply_overrides
+from flappy_agents.config.base import Config, apply_overrides
 from flappy_agents.errors import RunError, format_error, is_user_error
 from flappy_agents.fields import validate_fields
 from flappy_agents.storage.directory import RunDirectory

@@ -7,7 +7,7 @@ import re
 import warnings
 from pathlib import Path
 
-from flappy_agents.config import Config
+from flappy_agents.config.base import Config
 from flappy_agents.errors import RunError
 from flappy_agents.storage.atomic import atomic_write, to_extended_path
 from flappy_agents.storage.directory import RunDirectory

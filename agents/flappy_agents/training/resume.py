@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from flappy_agents.config import RESUMABLE, Config
+from flappy_agents.config.base import RESUMABLE, Config
 from flappy_agents.errors import RunError
 from flappy_agents.storage.checkpoint import Checkpoint
 from flappy_agents.storage.directory import RunDirectory

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 from stable_baselines3.common.logger import Logger
 
-from flappy_agents.adapter import AlgorithmAdapter, get_policy_space, validate_device
-from flappy_agents.algorithm import create_adapter
-from flappy_agents.config import Config
+from flappy_agents.config.base import Config
+from flappy_agents.config.registry import create_adapter
 from flappy_agents.errors import RunError, require_finite
 from flappy_agents.inference.lineage import METADATA_KEY, TrainingCourses, get_training_courses
 from flappy_agents.inference.paths import resolve_checkpoint_path
-from flappy_agents.sb3_state import get_policy_weights, get_update_count, load_policy_weights
+from flappy_agents.sb3.adapter import AlgorithmAdapter, get_policy_space, validate_device
+from flappy_agents.sb3.serializer import get_policy_weights, get_update_count, load_policy_weights
 from flappy_agents.storage.atomic import is_held
 from flappy_agents.storage.best import BestModelTracker
 from flappy_agents.storage.checkpoint import Checkpoint

@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from flappy_agents.config import Config
+from flappy_agents.config.base import Config
+from flappy_agents.config.presets import validate_config
 from flappy_agents.errors import DivergedError, Interrupted
 from flappy_agents.inference.agent import load
 from flappy_agents.inference.evaluation import evaluate
-from flappy_agents.presets import validate_config
 from flappy_agents.storage.atomic import write_json
 from flappy_agents.storage.directory import RunDirectory
 from flappy_agents.training.callbacks import CheckpointCallback, Progress, StopTraining

@@ -10,7 +10,7 @@ import gymnasium
 from flappy_agents.cli.display import open_window, require_display
 from flappy_agents.cli.env_arguments import add_env_arguments, read_env_kwargs
 from flappy_agents.cli.values import parse_int
-from flappy_agents.config import Config, parse_game_name
+from flappy_agents.config.base import Config, parse_game_name
 from flappy_gym.games import get_game, get_game_names
 
 FLAP_KEYS = {"space", "click", "up", "w"}

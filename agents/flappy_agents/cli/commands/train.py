@@ -10,8 +10,8 @@ from pathlib import Path
 
 from flappy_agents.cli import settings
 from flappy_agents.cli.progress import open_progress_bar
-from flappy_agents.config import Config, apply_overrides
-from flappy_agents.presets import DEFAULT_PRESET, PRESETS, get_default_preset, get_preset, read_config_file
+from flappy_agents.config.base import Config, apply_overrides
+from flappy_agents.config.presets import DEFAULT_PRESET, PRESETS, get_default_preset, get_preset, read_config_file
 from flappy_agents.storage.directory import RunDirectory
 
 RUNS_DIRECTORY = Path("runs")

@@ -13,8 +13,8 @@ import numpy as np
 import torch
 from stable_baselines3.common.base_class import BaseAlgorithm
 
+from flappy_agents.sb3.vec_env import FlappyVecEnv
 from flappy_agents.storage.checkpoint import Arrays
-from flappy_agents.vec_env import FlappyVecEnv
 
 # Each is both an attribute and a checkpoint key. Only DQN has the last two.
 COUNTERS = ("num_timesteps", "_n_updates", "_episode_num", "_n_calls", "exploration_rate")

@@ -11,12 +11,12 @@ from stable_baselines3.common.preprocessing import is_image_space, is_image_spac
 from stable_baselines3.common.utils import ConstantSchedule
 from stable_baselines3.common.vec_env import VecTransposeImage
 
-from flappy_agents.config import Config
+from flappy_agents.config.base import Config
 from flappy_agents.errors import RunError
-from flappy_agents.logits import LogitFn, make_logit_fn
-from flappy_agents.recorder import Recorder, StepRecorder
-from flappy_agents.sb3_state import ModelSerializer, RolloutSerializer
-from flappy_agents.vec_env import FlappyVecEnv, make_vec_env
+from flappy_agents.sb3.logits import LogitFn, make_logit_fn
+from flappy_agents.sb3.recorder import Recorder, StepRecorder
+from flappy_agents.sb3.serializer import ModelSerializer, RolloutSerializer
+from flappy_agents.sb3.vec_env import FlappyVecEnv, make_vec_env
 
 
 class AlgorithmAdapter[C: Config](ABC):

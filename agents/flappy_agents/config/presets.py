@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from flappy_agents.algorithm import get_algorithm, get_presets
-from flappy_agents.config import Config, apply_overrides
+from flappy_agents.config.base import Config, apply_overrides
+from flappy_agents.config.registry import get_algorithm, get_presets
 from flappy_agents.errors import RunError
 from flappy_agents.storage.directory import RunDirectory
 from flappy_agents.storage.migrations import migrate_config, read_json

@@ -8,7 +8,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from annotated_types import Interval
 
-from flappy_agents.courses import format_courses, parse_courses
+from flappy_agents.config.courses import format_courses, parse_courses
 from flappy_agents.errors import RunError
 from flappy_agents.fields import PositiveFloat, PositiveInt, UnitInterval, validate_fields
 from flappy_gym import games

@@ -8,11 +8,11 @@ import torch
 from stable_baselines3.common.callbacks import BaseCallback
 
 from flappy_agents.errors import require_finite
-from flappy_agents.sb3_state import get_policy_weights, get_update_count
+from flappy_agents.sb3.serializer import get_policy_weights, get_update_count
+from flappy_agents.sb3.vec_env import FlappyVecEnv
 from flappy_agents.storage.best import BestModelTracker
 from flappy_agents.storage.logs import RunLogger
 from flappy_agents.storage.schema import UPDATES_LOG
-from flappy_agents.vec_env import FlappyVecEnv
 
 LOG_INTERVAL_STEPS = 10_000
 

@@ -5,9 +5,9 @@ from typing import Protocol
 import numpy as np
 from stable_baselines3.common.vec_env import VecEnv
 
-from flappy_agents.config import AssistedConfig
+from flappy_agents.config.base import AssistedConfig
 from flappy_agents.fields import validate_fields
-from flappy_agents.vec_env import FlappyVecEnv
+from flappy_agents.sb3.vec_env import FlappyVecEnv
 from flappy_gym import validation
 from flappy_gym.heuristics import NO_ADVICE, Adviser, Heuristic, compute_influence, compute_shaping_reward
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from flappy_agents.config import Config
+from flappy_agents.config.base import Config
 from flappy_agents.errors import RunError
 
 # Each module's SPEC is registered on first use.

@@ -1,0 +1,1 @@
+"""The settings of a run, their presets, and the registry of algorithms."""

@@ -1,0 +1,1 @@
+"""The classes that connect Stable-Baselines3 to the envs and to run directories."""
