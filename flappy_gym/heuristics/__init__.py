@@ -1,7 +1,6 @@
 """Heuristics turn a game's state into advice, which mixing or reward shaping then applies to an agent."""
 
 from flappy_gym.games.spec import NO_ADVICE
-from flappy_gym.heuristics import builtin  # noqa: F401  (registers the built-in heuristics)
 from flappy_gym.heuristics.advice import Adviser
 from flappy_gym.heuristics.mixing import RULES, compute_influence, compute_shaping_reward, mix
 from flappy_gym.heuristics.registry import Heuristic, get_heuristic_names, register_heuristic

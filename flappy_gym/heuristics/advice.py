@@ -42,9 +42,7 @@ class Adviser:
     def __init__(self, env: gymnasium.Env | VectorEnv, heuristic: Heuristic) -> None:
         core = getattr(env.unwrapped, "core", None)
         if not isinstance(core, EnvCore):
-            raise TypeError(
-                f"heuristics need a flappy-gym env or its native vector env on the CPU, not {env.unwrapped}"
-            )
+            raise TypeError(f"env must be a flappy-gym env or its native vector env, not {env.unwrapped}")
         self.__setstate__((core, heuristic))
 
     def __call__(self, indices: ArrayLike | None = None) -> np.ndarray:
@@ -72,9 +70,8 @@ class Adviser:
             if self._kernel(core.engine.records, indices, self._state, advice):
                 return advice
         # After an invalid result from the kernel, this raises the error that names it.
-        return np.array(
-            [_validate_advice(self._function(state)) for state in core.engine.get_states(indices)], np.int64
-        )
+        states = core.engine.get_states(indices)
+        return np.array([_validate_advice(self._function(state)) for state in states], np.int64)
 
     def __getstate__(self) -> tuple[EnvCore, Heuristic]:
         return self._core, self._heuristic

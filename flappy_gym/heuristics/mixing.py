@@ -1,11 +1,17 @@
-"""The formulas that apply advice, from Atkinson's thesis (2022): probability mixing and reward shaping."""
+"""Applies advice by the formulas of Atkinson's thesis (2022): probability mixing and reward shaping."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
+import gymnasium
 import numpy as np
+from gymnasium.vector import VectorEnv
 from numpy.typing import ArrayLike
 
 from flappy_gym import validation
+from flappy_gym.heuristics.advice import Adviser
+from flappy_gym.heuristics.registry import Heuristic
+from flappy_gym.kernels.jit import inline, kernel
+from flappy_gym.kernels.random import SAMPLING_STREAM, uniform
 
 RULES = ("scale", "blend")
 
@@ -30,9 +36,8 @@ def mix[Probabilities](p: Probabilities, advice: Any, influence: Any, rule: str)
     """
     if isinstance(influence, int | float):
         validation.validate_float("influence", influence, 0, 1)
-    return compute_mixed_probability(
-        p, advice, influence, validation.validate_choice("rule", rule, RULES) == "scale"
-    )
+    is_scale_rule = validation.validate_choice("rule", rule, RULES) == "scale"
+    return compute_mixed_probability(p, advice, influence, is_scale_rule)
 
 
 def compute_mixed_probability(p: Any, advice: Any, influence: Any, is_scale_rule: bool) -> Any:
@@ -40,6 +45,9 @@ def compute_mixed_probability(p: Any, advice: Any, influence: Any, is_scale_rule
     weight = (advice >= 0) * influence
     mixed = p * (1 + weight * (2 * advice - 1)) if is_scale_rule else (1 - weight) * p + weight * advice
     return mixed - (mixed > 1) * (mixed - 1)
+
+
+_compute_mixed_probability = inline(compute_mixed_probability)
 
 
 def compute_influence(influence: float, decay: float, episode_count: int) -> float:
@@ -63,3 +71,46 @@ def compute_shaping_reward(actions: ArrayLike, advice: ArrayLike, influence: flo
     """
     advice = np.asarray(advice)
     return np.where(advice < 0, 0.0, np.where(advice == actions, float(influence), -float(influence)))
+
+
+class MixingResult(NamedTuple):
+    """The entries that `HeuristicMixing` adds to `info`, with a row for each env."""
+
+    advice: np.ndarray
+    influence: np.ndarray
+    probability: np.ndarray
+    action: np.ndarray
+
+
+class Mixer:
+    """Mixes a heuristic's advice into flap probabilities, and samples actions from the envs' seeds."""
+
+    def __init__(self, env: gymnasium.Env | VectorEnv, heuristic: Heuristic) -> None:
+        self.adviser = Adviser(env, heuristic)
+        self._core = env.unwrapped.core  # type: ignore[union-attr]
+        self.sample_counts = np.zeros(len(self._core.indices), np.int64)
+
+    def __call__(self, p: np.ndarray, influence: float, rule: str) -> MixingResult:
+        """Sample an action for each env. The result repeats until `sample_counts` is advanced."""
+        count = len(self.sample_counts)
+        arrays = self.adviser(), np.empty(count), np.empty(count), np.empty(count, np.int64)
+        index = _sample_actions(
+            self._core.engine.records, self.sample_counts, p, influence, rule == "scale", arrays
+        )
+        if index >= 0:
+            raise ValueError(f"a flap probability must be in [0, 1], not {p[index]:g}")
+        return MixingResult(*arrays)
+
+
+@kernel
+def _sample_actions(
+    records: np.ndarray, sample_counts: np.ndarray, p: np.ndarray, weight: float, is_scale_rule: bool, result: tuple
+) -> int:
+    """Fill the fields of a `MixingResult`. Return the index of a `p` outside [0, 1], or -1."""
+    advice, influence, probability, action = result
+    for i in range(len(records)):
+        if not 0 <= p[i] <= 1:
+            return i
+        influence[i], probability[i] = weight, _compute_mixed_probability(p[i], advice[i], weight, is_scale_rule)
+        action[i] = uniform(records[i]["seed"], SAMPLING_STREAM, sample_counts[i]) < probability[i]
+    return -1

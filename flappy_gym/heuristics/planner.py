@@ -1,4 +1,4 @@
-"""A look-ahead search on the real rules, for any game."""
+"""The heuristics of any game: `steer`, and `planner`, a look-ahead search on the real rules."""
 
 import numpy as np
 
@@ -16,6 +16,17 @@ SEARCH_BUDGETS = ((1_000, 1 << 9), (50_000, 1 << 15), (5_000_000, 1 << 21))
 _EMPTY = -1
 
 
+def advise_steer(config: EnvConfig, records: np.ndarray, indices: np.ndarray) -> np.ndarray:
+    advice = np.empty(len(indices), np.int64)
+    get_kernel(_compute_steer_advice, config.game)(records, indices, advice)
+    return advice
+
+
+def _compute_steer_advice(records: np.ndarray, indices: np.ndarray, advice: np.ndarray) -> None:
+    for i in range(len(indices)):
+        advice[i] = heuristic_action(records[indices[i]]) != 0
+
+
 def plan_actions(config: EnvConfig, records: np.ndarray, indices: np.ndarray) -> np.ndarray:
     """For each env, return the first action of a sequence that survives the horizon, or else survives longest."""
     game, frame_skip = config.game, config.engine.frame_skip
@@ -23,12 +34,10 @@ def plan_actions(config: EnvConfig, records: np.ndarray, indices: np.ndarray) ->
     advice, is_undecided = np.empty(len(indices), np.int64), np.ones(len(indices), bool)
     path, branch_counts = np.empty(depth + 1, records.dtype), np.empty(depth + 1, np.int64)
     state = None if game.hash_state else np.empty(len(game.state_names), np.float32)
-    search = get_kernel(_search, game)
+    search = get_kernel(_search_actions, game)
     for budget, slot_count in SEARCH_BUDGETS:
-        table = np.empty(slot_count, np.int64)
-        if not search(
-            records, indices, frame_skip, budget, path, branch_counts, table, state, is_undecided, advice
-        ):
+        buffers = path, branch_counts, np.empty(slot_count, np.int64), is_undecided, advice
+        if not search(records, indices, frame_skip, budget, state, buffers):
             break
     return advice
 
@@ -45,22 +54,14 @@ def _compute_key(s: Record, state: np.ndarray | None, horizon: int, depth: int) 
     return np.int64(splitmix64_mix(bits) >> np.uint64(1))
 
 
-def _search(
-    records: np.ndarray,
-    indices: np.ndarray,
-    frame_skip: int,
-    budget: int,
-    path: np.ndarray,
-    branch_counts: np.ndarray,
-    transposition_table: np.ndarray,
-    state: np.ndarray | None,
-    is_undecided: np.ndarray,
-    advice: np.ndarray,
+def _search_actions(
+    records: np.ndarray, indices: np.ndarray, frame_skip: int, budget: int, state: np.ndarray | None, buffers: tuple
 ) -> int:
     """Search depth first, `heuristic_action` before its opposite, and record the nodes that fail.
 
     Returns the number of envs that the budget left undecided.
     """
+    path, branch_counts, transposition_table, is_undecided, advice = buffers
     horizon, slot_mask, undecided_count = len(path) - 1, len(transposition_table) - 1, 0
     for i in range(len(indices)):
         if not is_undecided[i]:

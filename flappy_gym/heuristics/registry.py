@@ -1,4 +1,4 @@
-"""The registry of heuristics."""
+"""The registry of heuristics, with the built-in ones."""
 
 from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
@@ -7,6 +7,8 @@ import numpy as np
 
 from flappy_gym import validation
 from flappy_gym.games import GameSpec, get_game
+from flappy_gym.games.flappybird.heuristics import advise_gap, advise_projection
+from flappy_gym.heuristics.planner import advise_steer, plan_actions
 
 # A registered name, or a function from the state vector to 1 (flap), 0 (do not) or None (no advice).
 type Heuristic = str | Callable[[np.ndarray], int | None]
@@ -63,3 +65,9 @@ def get_heuristic(name: str, game: GameSpec) -> HeuristicSpec:
             f"heuristic {name!r} does not support {game.name}, which has {', '.join(get_heuristic_names(game))}"
         )
     return heuristic
+
+
+register_heuristic("gap", advise_gap, games="FlappyBird", batched=True)
+register_heuristic("projection", advise_projection, games="FlappyBird", batched=True)
+register_heuristic("steer", advise_steer, games=lambda game: game.heuristic_action is not None, batched=True)
+register_heuristic("planner", plan_actions, batched=True)

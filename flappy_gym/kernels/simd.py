@@ -16,16 +16,16 @@ from flappy_gym.kernels.jit import inline
 
 SUM_LANES = 16
 
+# A flat array, the offset that pixel (0, 0) has or would have in it, and the stride of the rows.
+type Image = tuple[np.ndarray, int, int]
+
 _INLINED = {"forceinline": True, "_nrt": False}
 
 
-def _get_pointer(
-    context: Any, builder: Any, signature: Any, args: Any, array: int, index: Any, kind: Any = None
-) -> Any:
-    """Return the address of element `index` of argument number `array`, as a pointer to `kind` if given."""
-    data = context.make_array(signature.args[array])(context, builder, args[array]).data
-    pointer = builder.gep(data, [index])
-    return builder.bitcast(pointer, kind.as_pointer()) if kind else pointer
+def _get_pointer(context: Any, builder: Any, array_type: Any, array: Any, index: Any, pointee: Any = None) -> Any:
+    """Return the address of `array[index]`, as a pointer to the type `pointee` if given."""
+    pointer = builder.gep(context.make_array(array_type)(context, builder, array).data, [index])
+    return builder.bitcast(pointer, pointee.as_pointer()) if pointee else pointer
 
 
 def copy(target: np.ndarray, offset: int, source: np.ndarray, start: int, size: int) -> None:
@@ -36,7 +36,7 @@ def copy(target: np.ndarray, offset: int, source: np.ndarray, start: int, size: 
 @intrinsic
 def _copy(_: Any, target: Any, offset: Any, source: Any, start: Any, size: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        pointers = (_get_pointer(context, builder, signature, args, array, args[array + 1]) for array in (0, 2))
+        pointers = (_get_pointer(context, builder, signature.args[i], args[i], args[i + 1]) for i in (0, 2))
         cgutils.raw_memcpy(builder, *pointers, args[4], 1)
 
     return numba.void(target, numba.intp, source, numba.intp, numba.intp), generate
@@ -60,6 +60,24 @@ def copy_frame(target: np.ndarray, offset: int, source: np.ndarray, start: int, 
         copy(target, offset, source, start, size)
 
 
+@inline
+def copy_rows(target_image: Image, source_image: Image, row_count: int, size: int) -> None:
+    """Copy the first `size` bytes of `row_count` rows."""
+    (target, offset, stride), (source, start, source_stride) = target_image, source_image
+    # Short rows are copied as two overlapping runs of constant size, which avoids a call to memcpy.
+    if 16 <= size <= 32:
+        for row in range(row_count):
+            for x in (0, size - 16):
+                copy(target, offset + row * stride + x, source, start + row * source_stride + x, 16)
+    elif 2 <= size <= 4:
+        for row in range(row_count):
+            for x in (0, size - 2):
+                copy(target, offset + row * stride + x, source, start + row * source_stride + x, 2)
+    else:
+        for row in range(row_count):
+            copy(target, offset + row * stride, source, start + row * source_stride, size)
+
+
 def make_masked_blit(lanes: int) -> Callable[..., None]:
     """Return a function that draws `lanes` bytes at once."""
 
@@ -71,13 +89,13 @@ def make_masked_blit(lanes: int) -> Callable[..., None]:
     @intrinsic
     def compiled(_: Any, target: Any, offset: Any, source: Any, mask: Any, start: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-            kind = ir.VectorType(ir.IntType(8), lanes) if lanes > 8 else ir.IntType(8 * lanes)
+            run_type = ir.VectorType(ir.IntType(8), lanes) if lanes > 8 else ir.IntType(8 * lanes)
             pointers = [
-                _get_pointer(context, builder, signature, args, array, args[index], kind)
-                for array, index in ((0, 1), (2, 4), (3, 4))
+                _get_pointer(context, builder, signature.args[i], args[i], index, run_type)
+                for i, index in ((0, args[1]), (2, args[4]), (3, args[4]))
             ]
-            below, pixels, is_transparent = (builder.load(pointer, align=1) for pointer in pointers)
-            builder.store(builder.or_(builder.and_(below, is_transparent), pixels), pointers[0], align=1)
+            previous, pixels, is_transparent = (builder.load(pointer, align=1) for pointer in pointers)
+            builder.store(builder.or_(builder.and_(previous, is_transparent), pixels), pointers[0], align=1)
 
         return numba.void(target, numba.intp, source, mask, numba.intp), generate
 
@@ -97,26 +115,20 @@ def sum_rows(
 
 
 @intrinsic
-def _sum_rows(
-    _: Any, target: Any, offset: Any, source: Any, start: Any, stride: Any, weights: Any, count: Any
-) -> Any:
+def _sum_rows(_: Any, target: Any, offset: Any, source: Any, start: Any, stride: Any, weights: Any, n: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        floats, octets, integers = (
-            ir.VectorType(kind, SUM_LANES) for kind in (ir.FloatType(), ir.IntType(8), ir.IntType(32))
-        )
+        floats, uint8s = ir.VectorType(ir.FloatType(), SUM_LANES), ir.VectorType(ir.IntType(8), SUM_LANES)
         total = cgutils.alloca_once_value(builder, floats(None))
         with cgutils.for_range(builder, args[6]) as loop:
             index = builder.add(args[3], builder.mul(loop.index, args[4]))
-            row = builder.load(_get_pointer(context, builder, signature, args, 2, index, octets), align=1)
-            weight = builder.load(_get_pointer(context, builder, signature, args, 5, loop.index))
+            row = builder.load(_get_pointer(context, builder, source, args[2], index, uint8s), align=1)
+            weight = builder.load(_get_pointer(context, builder, weights, args[5], loop.index))
             weight = builder.insert_element(floats(None), weight, ir.IntType(32)(0))
-            product = builder.fmul(
-                builder.shuffle_vector(weight, weight, integers(None)), builder.uitofp(row, floats)
-            )
+            weight = builder.shuffle_vector(weight, weight, ir.VectorType(ir.IntType(32), SUM_LANES)(None))
+            product = builder.fmul(weight, builder.uitofp(row, floats))
             builder.store(builder.fadd(builder.load(total), product), total)
-        builder.store(
-            builder.load(total), _get_pointer(context, builder, signature, args, 0, args[1], floats), align=4
-        )
+        pointer = _get_pointer(context, builder, target, args[0], args[1], floats)
+        builder.store(builder.load(total), pointer, align=4)
 
     return numba.void(target, numba.intp, source, numba.intp, numba.intp, weights, numba.intp), generate
 

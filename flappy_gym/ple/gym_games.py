@@ -44,9 +44,7 @@ class GymGamesEnv(SpecAttribute, gymnasium.Env[np.ndarray, Any]):
         **game_kwargs: Any,
     ) -> None:
         if normalize:
-            raise ValueError(
-                "normalize=True has no effect in gym-games: use gymnasium.wrappers.NormalizeObservation"
-            )
+            raise ValueError("normalize=True has no effect: use gymnasium.wrappers.NormalizeObservation")
         validation.validate_choice("render_mode", render_mode, (None, *_RENDER_MODES))
         self.render_mode = render_mode or ("human" if display else None)
         has_window = display or render_mode == "human"
@@ -82,7 +80,7 @@ class GymGamesEnv(SpecAttribute, gymnasium.Env[np.ndarray, Any]):
         if validation.validate_choice("mode", mode or self.render_mode, (None, *_RENDER_MODES)) == "human":
             self.gameOb._display.show(self.game)
             return None
-        return self.game.getScreenRGB().swapaxes(0, 1).copy()
+        return self.game._render(is_transposed=False)
 
     def close(self) -> None:
         self.gameOb._display.close()

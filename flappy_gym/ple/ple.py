@@ -1,15 +1,19 @@
 """The `PLE` class. Its method names are PLE's."""
 
 import os
+import time
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from flappy_gym import validation
-from flappy_gym.ple.display import Display
 from flappy_gym.ple.games import Game
 
+if TYPE_CHECKING:
+    from flappy_gym.rendering.window import Window
+
+MAX_REFRESH_RATE = 60  # an unthrottled game skips the frames that a monitor would not show
 MAX_REPEAT_COUNT = 1000
 
 
@@ -149,7 +153,7 @@ class PLE:
 
     def getScreenGrayscale(self) -> np.ndarray:
         """Draw the current frame's luminance, as uint8 of shape (width, height)."""
-        return self.game._render(grayscale=True)
+        return self.game._render(is_transposed=True, is_gray=True)
 
     def saveScreen(self, filename: str | os.PathLike[str]) -> None:
         """Save the result of `getScreenRGB` with Pillow. As in PLE, the image is therefore transposed."""
@@ -167,9 +171,8 @@ class PLE:
         self.last_action = action if flap else None
         # The return accumulates in PLE's order, so that each reward has PLE's rounding error too.
         for _ in range(self.num_steps):
-            positive_count, collision_count = game._tick_kernel(
-                game._records, flap or self._is_key_pressed, game._state
-            )
+            flap |= self._is_key_pressed
+            positive_count, collision_count = game._tick_kernel(game._records, flap, game._state)
             flap = False
             game.score += rewards["tick"]
             while positive_count:
@@ -184,3 +187,48 @@ class PLE:
         self.frame_count += self.num_steps
         reward, self.previous_score = game.score - self.previous_score, game.score
         return reward
+
+
+class Display:
+    """The real-time pacing of a `PLE`, and its window, which opens on first use."""
+
+    def __init__(self) -> None:
+        self._window: Window | None = None
+        self._next_tick_time = self._next_refresh_time = 0.0
+
+    def wait_for_tick(self, fps: float) -> None:
+        now = time.perf_counter()
+        self._next_tick_time = max(self._next_tick_time + 1 / fps, now)
+        time.sleep(self._next_tick_time - now)
+        self._next_refresh_time = 0.0
+
+    def show(self, game: Game) -> bool:
+        """Show the current frame, and return whether the user has pressed the flap key.
+
+        Raises:
+            SystemExit: If the user has closed the window, as in PLE.
+        """
+        window = self._window or self._open_window(game)
+        if not window.is_open or time.perf_counter() < self._next_refresh_time:
+            return False
+        keys = window.show(game._render(is_transposed=False))
+        self._next_refresh_time = time.perf_counter() + 1 / MAX_REFRESH_RATE
+        if not window.is_open:
+            raise SystemExit
+        return "w" in keys
+
+    def close(self) -> None:
+        if self._window is not None:
+            self._window.close()
+            self._window = None
+
+    def __reduce__(self) -> tuple[type[Display], tuple[()]]:
+        return Display, ()
+
+    def _open_window(self, game: Game) -> Window:
+        from flappy_gym.rendering.window import Window, pygame
+
+        self._window = Window(type(game).__name__, (game.height, game.width), fps=0)
+        if self._window.is_open and pygame.display.get_surface() is None:
+            pygame.display.set_mode((1, 1), pygame.HIDDEN)  # or a script's own pygame.display.update() would raise
+        return self._window

@@ -15,6 +15,8 @@ MAX_BACKGROUNDS, MAX_SPRITE_IMAGES = 256, 4096
 
 # The first row, the step and the count of the rows to draw; the same for the columns; the bytes per pixel.
 type Grid = tuple[int, int, int, int, int, int, int]
+# The pixels; their mask; and for each sprite its offset, rows, bytes per row and whether it is opaque.
+type Sprites = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
 class Atlas(NamedTuple):
@@ -23,13 +25,11 @@ class Atlas(NamedTuple):
     MARGIN transparent bytes between the rows let a copy run past either end of one.
     """
 
-    shape: tuple[int, ...]  # of one frame
     grid: Grid
     backgrounds: np.ndarray  # a flat frame for each
     background_size: int  # the leading bytes of a background that can be visible
-    pixels: np.ndarray
-    mask: np.ndarray
-    layout: np.ndarray  # for each sprite: offset, rows, bytes per row, and whether it is opaque
+    sprites: Sprites
+    is_transposed: bool
 
 
 @functools.lru_cache(maxsize=8)
@@ -44,12 +44,8 @@ def load_sprite_sheet(properties: GameProperties) -> SpriteSheet:
         if (image.dtype, image.shape) != (np.uint8, screen_shape):
             raise ValueError(f"background {index} must be uint8 {screen_shape}, not {image.dtype} {image.shape}")
     for index, image in enumerate(sheet.sprites):
-        if (
-            image.dtype != np.uint8
-            or image.shape[2:] != (4,)
-            or not image.size
-            or max(image.shape) > MAX_SCREEN_SIDE
-        ):
+        is_rgba = image.dtype == np.uint8 and image.shape[2:] == (4,)
+        if not (is_rgba and image.size and max(image.shape) <= MAX_SCREEN_SIDE):
             raise ValueError(
                 f"sprite {index} must be uint8 (height, width, 4) with sides from 1 to {MAX_SCREEN_SIDE}, "
                 f"not {image.dtype} {image.shape}"
@@ -64,8 +60,11 @@ def build_atlas(properties: GameProperties, view: View) -> Atlas:
     """Convert a game's images to `view`, ignoring `view.size`."""
     sheet, rows, columns = load_sprite_sheet(properties), view.rows, view.columns
     backgrounds = view._replace(size=None)(np.stack(sheet.backgrounds))
-    shape = backgrounds.shape[1:]
-    depth = math.prod(shape[2:])
+    sprites, depth = sheet.sprites, math.prod(backgrounds.shape[3:])
+    visible_row_count = len(range(rows.start, min(rows.stop, sheet.first_occluded_row), rows.step))
+    if view.is_transposed:
+        rows, columns, visible_row_count = columns, rows, len(columns)
+        backgrounds, sprites = backgrounds.swapaxes(1, 2).copy(), [image.swapaxes(0, 1) for image in sprites]
 
     def split_by_phase(image: np.ndarray, fill_value: int) -> np.ndarray:
         height, width = -(-len(image) // rows.step), -(-image.shape[1] // columns.step)
@@ -77,7 +76,7 @@ def build_atlas(properties: GameProperties, view: View) -> Atlas:
         return phases
 
     pixels, masks, layout = [np.zeros(MARGIN, np.uint8)], [np.full(MARGIN, 255, np.uint8)], []
-    for sprite in sheet.sprites:
+    for sprite in sprites:
         colors = view.convert_colors(sprite[None, ..., :3]).reshape(*sprite.shape[:2], depth)
         alpha = np.stack([sprite[..., 3]] * depth, -1)
         phases, mask = split_by_phase(colors & alpha, 0), split_by_phase(~alpha, 255)
@@ -85,13 +84,10 @@ def build_atlas(properties: GameProperties, view: View) -> Atlas:
         layout.append((sum(map(len, pixels)), phases.shape[1], phases.shape[2] - MARGIN, is_opaque))
         pixels.append(phases.ravel())
         masks.append(mask.ravel())
-    visible_row_count = len(range(rows.start, min(rows.stop, sheet.first_occluded_row), rows.step))
     return Atlas(
-        shape=shape,
         grid=(rows.start, rows.step, len(rows), columns.start, columns.step, len(columns), depth),
         backgrounds=backgrounds.reshape(len(backgrounds), -1),
         background_size=visible_row_count * len(columns) * depth,
-        pixels=np.concatenate(pixels),
-        mask=np.concatenate(masks),
-        layout=np.array(layout, np.int64).reshape(-1, 4),
+        sprites=(np.concatenate(pixels), np.concatenate(masks), np.array(layout, np.int64).reshape(-1, 4)),
+        is_transposed=view.is_transposed,
     )

@@ -6,6 +6,7 @@ the pixels that several sprites touch are drawn and resized for each frame. The 
 """
 
 import functools
+import math
 
 import numpy as np
 
@@ -14,15 +15,9 @@ from flappy_gym.games.spec import MAX_SCREEN_SIDE, GameProperties
 from flappy_gym.kernels import simd
 from flappy_gym.kernels.jit import inline
 from flappy_gym.kernels.random import SPLITMIX64_INCREMENT
-from flappy_gym.rendering.atlas import Grid, build_atlas, load_sprite_sheet
-from flappy_gym.rendering.rasterizer import (
-    Sprites,
-    clamp_coordinate,
-    draw_sprites,
-    find_grid_line,
-    is_valid_draw_list,
-)
-from flappy_gym.rendering.resampling import Rectangle, Taps, compute_taps, resize_rectangle
+from flappy_gym.rendering.atlas import Grid, Sprites, build_atlas, load_sprite_sheet
+from flappy_gym.rendering.rasterizer import draw_sprites, find_grid_line, is_valid_draw_list
+from flappy_gym.rendering.resampling import Filter, Rectangle, compute_taps, resize_rectangle
 from flappy_gym.rendering.view import View
 
 # The cache is cleared when either is full. Pages are committed as they are used. FlappyBird at 84 by 84 needs
@@ -34,43 +29,31 @@ MAX_OUTPUT_PIXELS = 2**17
 
 # The hash table of (key, offset) pairs, the patches, and the counts of used bytes and used slots.
 type Cache = tuple[np.ndarray, np.ndarray, np.ndarray]
-# A frame at full size, one row in float32, and each sprite's output rectangle.
-type Scratch = tuple[np.ndarray, np.ndarray, np.ndarray]
+# The last four are a background, a draw list, and buffers for a frame at full size and for one row in float32.
+type Scene = tuple[Grid, Sprites, Filter, np.ndarray, np.ndarray, np.ndarray, np.ndarray]
 
 
 def is_patch_cache_faster(view: View) -> bool:
-    input_pixels = len(view.rows) * len(view.columns)
-    return bool(
-        view.size
-        and input_pixels >= MIN_INPUT_PIXELS
-        and view.size[0] * view.size[1] <= min(input_pixels, MAX_OUTPUT_PIXELS)
-    )
+    pixel_count = len(view.rows) * len(view.columns)
+    output_count = math.prod(view.size) if view.size else math.inf
+    return pixel_count >= MIN_INPUT_PIXELS and output_count <= min(pixel_count, MAX_OUTPUT_PIXELS)
 
 
 @functools.lru_cache(maxsize=4)
-def get_argument_pool(properties: GameProperties, view: View) -> list[tuple[object, ...]]:
-    """Return the idle results of `create_arguments`. All envs share them. A call removes one while it runs."""
+def get_workspace_pool(properties: GameProperties, view: View) -> list[tuple]:
+    """Return the idle results of `create_workspace`. All envs share them. A call removes one while it runs."""
     return []
 
 
-def create_arguments(properties: GameProperties, view: View) -> tuple[object, ...]:
-    """Allocate the arguments of `draw_resized_frames` from `grid` to `scratch`."""
+def create_workspace(properties: GameProperties, view: View) -> tuple:
+    """Allocate the images, the cache and the buffers of `draw_resized_frames`."""
     assert view.size
-    atlas, sheet = build_atlas(properties, view), load_sprite_sheet(properties)
-    return (
-        atlas.grid,
-        atlas.backgrounds,
-        view(np.stack(sheet.backgrounds)).reshape(len(sheet.backgrounds), -1),
-        (atlas.pixels, atlas.mask, atlas.layout),
-        compute_taps(len(view.rows), view.size[0]),
-        compute_taps(len(view.columns), view.size[1]),
-        (np.zeros((1 << TABLE_BITS, 2), np.int64), np.empty(CACHE_BYTES, np.uint8), np.zeros(2, np.int64)),
-        (
-            np.empty_like(atlas.backgrounds[0]),
-            np.empty(len(view.columns) * 3, np.float32),
-            np.empty((MAX_SPRITES, 4), np.int64),
-        ),
-    )
+    atlas, backgrounds = build_atlas(properties, view), np.stack(load_sprite_sheet(properties).backgrounds)
+    rows, columns = map(compute_taps, (len(view.rows), len(view.columns)), view.size, strict=True)
+    images = atlas.grid, atlas.sprites, atlas.backgrounds, view(backgrounds).reshape(len(backgrounds), -1)
+    cache = np.zeros((1 << TABLE_BITS, 2), np.int64), np.empty(CACHE_BYTES, np.uint8), np.zeros(2, np.int64)
+    frame, line = np.empty_like(atlas.backgrounds[0]), np.empty(len(view.columns) * 3, np.float32)
+    return images, (rows, columns, atlas.grid[6], 0.5), cache, frame, line, np.empty((MAX_SPRITES, 4), np.int64)
 
 
 @inline
@@ -80,24 +63,18 @@ def _find_output_rectangle(
     """Return the output pixels that sprite `k` touches. It is all zeros if there are none."""
     first_row, row_step, row_count, first_column, column_step, column_count, depth = grid
     sprite = np.uint64(draw_list[k, 0])
-    left = find_grid_line(clamp_coordinate(draw_list[k, 1]), first_column, column_step)[0]
-    left, right = (
-        max(left, 0),
-        min(left + (layout[sprite, 2] if depth == 1 else layout[sprite, 2] // 3), column_count),
-    )
+    left = find_grid_line(draw_list[k, 1], first_column, column_step)[0]
+    sprite_width = layout[sprite, 2] if depth == 1 else layout[sprite, 2] // 3
+    left, right = max(left, 0), min(left + sprite_width, column_count)
     if left >= right:
         return 0, 0, 0, 0
-    top = find_grid_line(clamp_coordinate(draw_list[k, 2]), first_row, row_step)[0]
-    clip = find_grid_line(clamp_coordinate(draw_list[k, 3]), first_row, row_step)[0]
+    top = find_grid_line(draw_list[k, 2], first_row, row_step)[0]
+    clip = find_grid_line(draw_list[k, 3], first_row, row_step)[0]
     top, bottom = max(top, 0), min(top + layout[sprite, 1], row_count, clip)
     if top >= bottom:
         return 0, 0, 0, 0
-    return (
-        top * height // row_count,
-        (bottom * height + row_count - 1) // row_count,
-        left * width // column_count,
-        (right * width + column_count - 1) // column_count,
-    )
+    top, bottom = top * height // row_count, (bottom * height + row_count - 1) // row_count
+    return top, bottom, left * width // column_count, (right * width + column_count - 1) // column_count
 
 
 @inline
@@ -124,95 +101,38 @@ def _find_patch(cache: Cache, background: int, draw_list: np.ndarray, k: int, si
 
 
 @inline
-def _copy_rows(
-    target: np.ndarray,
-    offset: int,
-    stride: int,
-    source: np.ndarray,
-    start: int,
-    source_stride: int,
-    row_count: int,
-    size: int,
-) -> None:
-    # Short rows are copied as two overlapping runs of constant size, which avoids a call to memcpy.
-    if 16 <= size <= 32:
-        for row in range(row_count):
-            for x in (0, size - 16):
-                simd.copy(target, offset + row * stride + x, source, start + row * source_stride + x, 16)
-    elif 2 <= size <= 4:
-        for row in range(row_count):
-            for x in (0, size - 2):
-                simd.copy(target, offset + row * stride + x, source, start + row * source_stride + x, 2)
-    else:
-        for row in range(row_count):
-            simd.copy(target, offset + row * stride, source, start + row * source_stride, size)
-
-
-@inline
-def _draw_rectangle(
-    scene: tuple[Grid, np.ndarray, Sprites, np.ndarray, Taps, Taps, Scratch],
-    start: int,
-    stop: int,
-    rectangle: Rectangle,
-    out: np.ndarray,
-    out_layout: tuple[int, int],
-) -> None:
+def _draw_rectangle(scene: Scene, start: int, stop: int, rectangle: Rectangle, target: simd.Image) -> None:
     """Compute `rectangle` of the output from the background and `draw_list[start:stop]`."""
-    grid, background, sprites, draw_list, rows, columns, (frame, line, _) = scene
+    grid, sprites, area_filter, background, draw_list, frame, line = scene
     first_row, row_step, _, first_column, column_step, column_count, depth = grid
-    top, left = rows[0][rectangle[0], 0], columns[0][rectangle[2], 0]
-    height, width = rows[0][rectangle[1] - 1, 1] - top, columns[0][rectangle[3] - 1, 1] - left
-    stride = width * depth
-    _copy_rows(
-        frame, 0, stride, background, (top * column_count + left) * depth, column_count * depth, height, stride
-    )
-    part = (
-        first_row + top * row_step,
-        row_step,
-        height,
-        first_column + left * column_step,
-        column_step,
-        width,
-        depth,
-    )
-    draw_sprites(part, sprites, draw_list, start, stop, frame, 0)
-    resize_rectangle(
-        frame, (-top * stride - left * depth, stride), rows, columns, depth, 0.5, rectangle, line, out, out_layout
-    )
+    row_spans, column_spans = area_filter[0][0], area_filter[1][0]
+    top, left = row_spans[rectangle[0], 0], column_spans[rectangle[2], 0]
+    height, width = row_spans[rectangle[1] - 1, 1] - top, column_spans[rectangle[3] - 1, 1] - left
+    stride, source = width * depth, (background, (top * column_count + left) * depth, column_count * depth)
+    simd.copy_rows((frame, 0, stride), source, height, stride)
+    first_row, first_column = first_row + top * row_step, first_column + left * column_step
+    subgrid = first_row, row_step, height, first_column, column_step, width, depth
+    draw_sprites(subgrid, sprites, draw_list, start, stop, frame, 0)
+    resize_rectangle((frame, -top * stride - left * depth, stride), area_filter, rectangle, line, target)
 
 
 def draw_resized_frames(
-    records: np.ndarray,
-    indices: np.ndarray,
-    theme: int,
-    grid: Grid,
-    backgrounds: np.ndarray,
-    resized_backgrounds: np.ndarray,
-    sprites: Sprites,
-    rows: Taps,
-    columns: Taps,
-    cache: Cache,
-    scratch: Scratch,
-    draw_list: np.ndarray,
-    out: np.ndarray,
+    records: np.ndarray, indices: np.ndarray, theme: int, workspace: tuple, draw_list: np.ndarray, out: np.ndarray
 ) -> bool:
-    """The kernel that draws a resized frame for each index. It returns False at an invalid draw list."""
-    height, width, depth, patches, rectangles = len(rows[0]), len(columns[0]), grid[6], cache[1], scratch[2]
+    """Draw a resized frame for each index. Return False at an invalid draw list."""
+    (grid, sprites, backgrounds, resized_backgrounds), area_filter, cache, frame, line, rectangles = workspace
+    height, width, depth, patches = len(area_filter[0][0]), len(area_filter[1][0]), grid[6], cache[1]
     stride = width * depth
     for i in range(len(indices)):
         background, count = build_draw_list(records[indices[i]], theme, draw_list)
         if not is_valid_draw_list(background, len(backgrounds), draw_list, count, len(sprites[2])):
             return False
-        scene, offset = (
-            (grid, backgrounds[background], sprites, draw_list, rows, columns, scratch),
-            i * height * stride,
-        )
+        scene = grid, sprites, area_filter, backgrounds[background], draw_list, frame, line
+        offset, visible_count = i * height * stride, 0
         simd.copy_frame(out, offset, resized_backgrounds[background], 0, height * stride)
-        visible_count = 0
         for index in range(count):
-            top, bottom, left, right = rectangle = _find_output_rectangle(
-                grid, sprites[2], draw_list, index, height, width
-            )
+            rectangle = _find_output_rectangle(grid, sprites[2], draw_list, index, height, width)
+            top, bottom, left, right = rectangle
             if top == bottom:
                 continue
             k, visible_count = visible_count, visible_count + 1
@@ -221,18 +141,14 @@ def draw_resized_frames(
             size = (right - left) * depth
             patch, is_new = _find_patch(cache, background, draw_list, k, (bottom - top) * size)
             if is_new:
-                _draw_rectangle(scene, k, k + 1, rectangle, patches, (patch - top * size - left * depth, size))
-            _copy_rows(out, offset + top * stride + left * depth, stride, patches, patch, size, bottom - top, size)
+                _draw_rectangle(scene, k, k + 1, rectangle, (patches, patch - top * size - left * depth, size))
+            target = out, offset + top * stride + left * depth, stride
+            simd.copy_rows(target, (patches, patch, size), bottom - top, size)
         for k in range(visible_count):
             for other in range(k):
-                top, bottom = (
-                    max(rectangles[k, 0], rectangles[other, 0]),
-                    min(rectangles[k, 1], rectangles[other, 1]),
-                )
-                left, right = (
-                    max(rectangles[k, 2], rectangles[other, 2]),
-                    min(rectangles[k, 3], rectangles[other, 3]),
-                )
+                first, second = rectangles[k], rectangles[other]
+                top, bottom = max(first[0], second[0]), min(first[1], second[1])
+                left, right = max(first[2], second[2]), min(first[3], second[3])
                 if (top < bottom) & (left < right):
-                    _draw_rectangle(scene, 0, visible_count, (top, bottom, left, right), out, (offset, stride))
+                    _draw_rectangle(scene, 0, visible_count, (top, bottom, left, right), (out, offset, stride))
     return True

@@ -7,12 +7,9 @@ import numpy as np
 from flappy_gym.games.rules import MAX_SPRITES, build_draw_list
 from flappy_gym.kernels import simd
 from flappy_gym.kernels.jit import inline
-from flappy_gym.rendering.atlas import MARGIN, Grid
+from flappy_gym.rendering.atlas import MARGIN, Grid, Sprites
 
-# The `pixels`, `mask` and `layout` of an atlas.
-type Sprites = tuple[np.ndarray, np.ndarray, np.ndarray]
-
-_COORDINATE_BITS = 20  # a sprite beyond 2**20 pixels is off screen, and could overflow the index arithmetic
+_MAX_COORDINATE = 2**20  # a sprite beyond it is off screen, and could overflow the index arithmetic
 
 
 @inline
@@ -28,15 +25,11 @@ def is_valid_draw_list(
 @inline
 def find_grid_line(position: int, first: int, step: int) -> tuple[int, int]:
     """Return the index of the first grid line at or after `position`, and its distance from `position`."""
+    position = min(max(position, -_MAX_COORDINATE), _MAX_COORDINATE)
     if step == 1:
         return position - first, 0
     line = (position - first + step - 1) // step
     return line, first + line * step - position
-
-
-@inline
-def clamp_coordinate(position: int) -> int:
-    return min(max(position, -(1 << _COORDINATE_BITS)), 1 << _COORDINATE_BITS)
 
 
 def _make_blit(lanes: int) -> Callable[..., None]:
@@ -71,25 +64,21 @@ def draw_sprites(
     for k in range(start, stop):
         sprite = np.uint64(draw_list[k, 0])
         sprite_offset, height, width = layout[sprite, 0], layout[sprite, 1], layout[sprite, 2]
-        left, column_phase = find_grid_line(clamp_coordinate(draw_list[k, 1]), first_column, column_step)
+        left, column_phase = find_grid_line(draw_list[k, 1], first_column, column_step)
         left *= depth
         begin, end = max(left, 0), min(left + width, row_stride)
         if begin >= end:
             continue
-        top, row_phase = find_grid_line(clamp_coordinate(draw_list[k, 2]), first_row, row_step)
-        above = max(top, 0)
-        below = min(
-            top + height, row_count, find_grid_line(clamp_coordinate(draw_list[k, 3]), first_row, row_step)[0]
-        )
+        top, row_phase = find_grid_line(draw_list[k, 2], first_row, row_step)
+        clip = find_grid_line(draw_list[k, 3], first_row, row_step)[0]
+        start_row, stop_row = max(top, 0), min(top + height, row_count, clip)
         stride = width + MARGIN
-        source = sprite_offset + ((row_phase * column_step + column_phase) * height + above - top) * stride - left
-        target = offset + above * row_stride
-        block = (target, source, row_stride, stride, below - above, begin, end)
+        phase = row_phase * column_step + column_phase
+        source = sprite_offset + (phase * height + start_row - top) * stride - left
+        target, height = offset + start_row * row_stride, stop_row - start_row
+        block = (target, source, row_stride, stride, height, begin, end)
         if end - begin >= 64 and layout[sprite, 3]:
-            for row in range(below - above):
-                simd.copy(
-                    out, target + row * row_stride + begin, pixels, source + row * stride + begin, end - begin
-                )
+            simd.copy_rows((out, target + begin, row_stride), (pixels, source + begin, stride), height, end - begin)
         elif end - begin >= 64:
             _blit_64(out, pixels, mask, block)
         elif end - begin > 4 and row_stride >= MARGIN:
@@ -101,21 +90,16 @@ def draw_sprites(
 
 
 def draw_frames(
-    records: np.ndarray,
-    indices: np.ndarray,
-    theme: int,
-    grid: Grid,
-    backgrounds: np.ndarray,
-    background_size: int,
-    sprites: Sprites,
-    draw_list: np.ndarray,
-    out: np.ndarray,
+    records: np.ndarray, indices: np.ndarray, theme: int, atlas: tuple, draw_list: np.ndarray, out: np.ndarray
 ) -> bool:
-    """The kernel that draws a frame for each index. It returns False at an invalid draw list."""
+    """Draw a frame for each index from the fields of an `Atlas`. Return False at an invalid draw list."""
+    grid, backgrounds, background_size, sprites, is_transposed = atlas
     for i in range(len(indices)):
         background, count = build_draw_list(records[indices[i]], theme, draw_list)
         if not is_valid_draw_list(background, len(backgrounds), draw_list, count, len(sprites[2])):
             return False
+        for k in range(count if is_transposed else 0):
+            draw_list[k, 1], draw_list[k, 2], draw_list[k, 3] = draw_list[k, 2], draw_list[k, 1], _MAX_COORDINATE
         offset = i * backgrounds.shape[1]
         simd.copy_frame(out, offset, backgrounds[background], 0, background_size)
         draw_sprites(grid, sprites, draw_list, 0, count, out, offset)

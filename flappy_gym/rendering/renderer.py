@@ -1,5 +1,6 @@
 """Turns records into frames."""
 
+import functools
 from collections.abc import Callable
 
 import numpy as np
@@ -26,43 +27,39 @@ class Renderer:
     def render(self, records: np.ndarray, indices: np.ndarray, view: View) -> np.ndarray:
         """Return `view` of the frames of `records[indices]`, in a newly allocated array."""
         if (draw := self._draw_fns.get(view)) is None:
-            make_draw_fn = self._make_patch_draw_fn if patches.is_patch_cache_faster(view) else self._make_draw_fn
-            draw = self._draw_fns[view] = make_draw_fn(view)
+            draw = self._draw_fns[view] = self._make_draw_fn(view)
         return draw(records, indices)
 
     def _make_draw_fn(self, view: View) -> DrawFn:
-        atlas, kernel = build_atlas(self._properties, view), get_kernel(draw_frames, self._game)
-        sprites = atlas.pixels, atlas.mask, atlas.layout
-        arguments = self._theme, atlas.grid, atlas.backgrounds, atlas.background_size, sprites
+        atlas: tuple = tuple(build_atlas(self._properties, view))  # Numba dispatches faster on a plain tuple
+        _, _, height, _, _, width, depth = atlas[0]
+        channels = (depth,) if depth > 1 else ()
+        uses_patches = patches.is_patch_cache_faster(view)
+        kernel = get_kernel(patches.draw_resized_frames if uses_patches else draw_frames, self._game)
+
+        def run_kernel(records: np.ndarray, images: tuple, out: np.ndarray, indices: np.ndarray) -> None:
+            if not kernel(records, indices, self._theme, images, np.empty((MAX_SPRITES, 4), np.int64), out.ravel()):
+                raise self._make_draw_list_error()
 
         def draw(records: np.ndarray, indices: np.ndarray) -> np.ndarray:
-            def draw_chunk(out: np.ndarray, indices: np.ndarray) -> None:
-                if not kernel(records, indices, *arguments, np.empty((MAX_SPRITES, 4), np.int64), out.ravel()):
-                    raise self._make_draw_list_error()
-
-            frames = parallel_apply(draw_chunk, np.empty((len(indices), *atlas.shape), np.uint8), indices)
+            frames = np.empty((len(indices), height, width, *channels), np.uint8)
+            parallel_apply(functools.partial(run_kernel, records, atlas), frames, indices)
             return resize(frames, *view.size) if view.size else frames
 
-        return draw
+        if not (view.size and uses_patches):
+            return draw
+        pool, shape = patches.get_workspace_pool(self._properties, view), (*view.size, *channels)
 
-    def _make_patch_draw_fn(self, view: View) -> DrawFn:
-        assert view.size
-        shape = (*view.size, *build_atlas(self._properties, view).shape[2:])
-        kernel = get_kernel(patches.draw_resized_frames, self._game)
-        pool = patches.get_argument_pool(self._properties, view)
-
-        def draw(records: np.ndarray, indices: np.ndarray) -> np.ndarray:
+        def draw_patches(records: np.ndarray, indices: np.ndarray) -> np.ndarray:
             try:
-                arguments = pool.pop()
+                workspace = pool.pop()
             except IndexError:
-                arguments = patches.create_arguments(self._properties, view)
-            out, draw_list = np.empty((len(indices), *shape), np.uint8), np.empty((MAX_SPRITES, 4), np.int64)
-            if not kernel(records, indices, self._theme, *arguments, draw_list, out.ravel()):
-                raise self._make_draw_list_error()
-            pool.append(arguments)
+                workspace = patches.create_workspace(self._properties, view)
+            run_kernel(records, workspace, out := np.empty((len(indices), *shape), np.uint8), indices)
+            pool.append(workspace)
             return out
 
-        return draw
+        return draw_patches
 
     def _make_draw_list_error(self) -> IndexError:
         sheet = load_sprite_sheet(self._properties)

@@ -17,23 +17,25 @@ class View(NamedTuple):
     columns: range
     color: Callable[[np.ndarray], np.ndarray] | None = None
     size: tuple[int, int] | None = None
+    # Draws (width, height) frames, ten times as fast as transposing them. It has no `size` and clips no sprite.
+    is_transposed: bool = False
 
     def convert_colors(self, frames: np.ndarray) -> np.ndarray:
         return self.color(frames) if self.color else frames
 
     def __call__(self, frames: np.ndarray) -> np.ndarray:
         """Return this view of complete RGB frames."""
-        rows, columns = (slice(kept.start, kept.stop, kept.step) for kept in (self.rows, self.columns))
+        rows, columns = (slice(axis.start, axis.stop, axis.step) for axis in (self.rows, self.columns))
         frames = self.convert_colors(np.ascontiguousarray(select_pixels(frames, rows, columns)))
         return resize(frames, *self.size) if self.size else frames
 
 
 def select_pixels(frames: np.ndarray, rows: slice, columns: slice) -> np.ndarray:
     """Return `frames[:, rows, columns]`. NumPy would copy strided RGB pixels ten times more slowly."""
-    kept = frames[:, rows, columns]
-    if kept.shape[3:] != (3,) or kept.dtype != np.uint8 or kept.strides[2] == 3:
-        return kept
-    return parallel_apply(_copy_pixels, np.empty(kept.shape, np.uint8), kept)
+    selection = frames[:, rows, columns]
+    if selection.shape[3:] != (3,) or selection.dtype != np.uint8 or selection.strides[2] == 3:
+        return selection
+    return parallel_apply(_copy_pixels, np.empty(selection.shape, np.uint8), selection)
 
 
 @kernel

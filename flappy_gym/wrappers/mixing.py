@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from flappy_gym import validation
 from flappy_gym.config import Seed, parse_seeds
 from flappy_gym.heuristics import RULES, Heuristic
-from flappy_gym.heuristics.mixer import Mixer, MixingResult
+from flappy_gym.heuristics.mixing import Mixer, MixingResult
 from flappy_gym.serialization import decode_keyword
 from flappy_gym.wrappers.base import DispatchingWrapper, InfluenceSchedule, VectorAdviceWrapper, get_reset_mask
 

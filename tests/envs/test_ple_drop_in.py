@@ -15,8 +15,8 @@ from helpers import run_python
 
 from flappy_gym.kernels.random import FIRST_TRAINING_COURSE
 from flappy_gym.ple import PLE, FlappyBird, Pixelcopter
-from flappy_gym.ple.frames import TransposedRenderer
 from flappy_gym.preprocess import Grayscale
+from flappy_gym.rendering.renderer import Renderer
 
 
 def collect_states(player, step_count=150):
@@ -154,7 +154,7 @@ def test_only_force_fps_false_sleeps(monkeypatch):
 
 
 def test_frames_are_drawn_only_on_request(monkeypatch):
-    monkeypatch.delattr(TransposedRenderer, "render")
+    monkeypatch.delattr(Renderer, "render")
     player = PLE(FlappyBird())
     collect_states(player)
     with pytest.raises(AttributeError, match="render"):

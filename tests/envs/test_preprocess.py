@@ -217,7 +217,7 @@ def test_fused_resize_is_exact_for_adjacent_sprites():
 @pytest.mark.parametrize(("name", "value"), [("CACHE_BYTES", 3000), ("TABLE_BITS", 3)])
 def test_fused_resize_is_exact_when_its_cache_overflows(monkeypatch, name, value):
     monkeypatch.setattr(patches, name, value)
-    monkeypatch.setattr(patches, "get_argument_pool", lambda *_: [])
+    monkeypatch.setattr(patches, "get_workspace_pool", lambda *_: [])
     assert_fused_resize_is_exact("FlappyBird", "Grayscale(), Resize(84, 84)", 30)
 
 

@@ -15,14 +15,16 @@ from flappy_gym.engines.episode import reset_env
 from flappy_gym.engines.records import create_records
 from flappy_gym.games import GameSpec
 from flappy_gym.games.rules import get_kernel, observe
+from flappy_gym.games.spec import THEMES
 from flappy_gym.kernels.random import FIRST_TRAINING_COURSE
-from flappy_gym.ple.frames import TransposedRenderer
+from flappy_gym.preprocess import Grayscale
+from flappy_gym.rendering.renderer import Renderer
+from flappy_gym.rendering.view import View
 
 FLAP_KEY = 119  # pygame.K_w
 
 _COURSE_SET = encode_course_set(None)  # unused, since each reset names its course
-
-_get_renderer = functools.lru_cache(maxsize=16)(TransposedRenderer)
+_INDICES = np.zeros(1, np.int64)
 
 
 class Game(ABC):
@@ -69,9 +71,8 @@ class Game(ABC):
         """Start an episode on a course sampled from `rng`."""
         if self.rng is None:
             self.rng = np.random.RandomState()
-        self._reset_kernel(
-            self._records, FIRST_TRAINING_COURSE + int(self.rng.random_sample() * 2**53), self._state
-        )
+        course = FIRST_TRAINING_COURSE + int(self.rng.random_sample() * 2**53)
+        self._reset_kernel(self._records, course, self._state)
         self.score, self.lives = 0.0, 1
 
     def reset(self) -> None:
@@ -108,7 +109,7 @@ class Game(ABC):
 
     def getScreenRGB(self) -> np.ndarray:
         """Draw the current frame, as uint8 of shape (width, height, 3)."""
-        return self._render(grayscale=False)
+        return self._render(is_transposed=True)
 
     @abstractmethod
     def getGameState(self) -> dict[str, float]:
@@ -121,11 +122,21 @@ class Game(ABC):
         vars(self).update(state)
         self._reset_kernel, self._tick_kernel = _load_kernels(type(self))
 
-    def _render(self, grayscale: bool) -> np.ndarray:
-        return _get_renderer(self._spec, self.width, self.height, self._theme).render(self._records, grayscale)
+    def _render(self, is_transposed: bool, is_gray: bool = False) -> np.ndarray:
+        renderer, view = _get_renderer(self._spec, self.screen_dim, self._theme, is_transposed, is_gray)
+        return renderer.render(self._records, _INDICES, view)[0]
 
     def _set_option(self, name: str, value: object) -> None:
         self._options = self._spec.resolve_options(self._options | {name: value})
+
+
+@functools.lru_cache(maxsize=16)
+def _get_renderer(
+    game: GameSpec, size: tuple[int, int], theme: str, is_transposed: bool, is_gray: bool
+) -> tuple[Renderer, View]:
+    width, height = size
+    renderer = Renderer(game, game.get_properties({"width": width, "height": height}), THEMES.index(theme))
+    return renderer, View(range(height), range(width), Grayscale() if is_gray else None, None, is_transposed)
 
 
 def _reset(records: np.ndarray, course: int, state: np.ndarray) -> None:
