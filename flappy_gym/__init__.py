@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, NoReturn
 
 import gymnasium
 
-from flappy_gym.games import MAX_EPISODE_STEPS, register_game
+from flappy_gym.games.registry import BUILTIN_GAMES, MAX_EPISODE_STEPS, register_game
 
 if TYPE_CHECKING:
     from flappy_gym.conformance import check_game
@@ -13,8 +13,7 @@ if TYPE_CHECKING:
 __all__ = ["GAMES", "MAX_EPISODE_STEPS", "check_game", "register_game"]
 __version__ = "0.2.0"
 
-# The built-in games. `flappy_gym.games.get_game_names()` includes those of plugins.
-GAMES = ("FlappyBird", "Pixelcopter")
+GAMES = BUILTIN_GAMES  # `flappy_gym.games.get_game_names()` includes those of plugins
 
 for _name in GAMES:
     register_game(f"flappy_gym.games.{_name.lower()}:GAME", name=_name)

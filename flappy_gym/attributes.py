@@ -1,59 +1,84 @@
 """The attributes and accessors that the single env and the vector env share."""
 
-from collections.abc import Mapping
 from types import MappingProxyType
 from typing import Any
 
 import numpy as np
-from gymnasium.vector import AutoresetMode
-from numpy.typing import ArrayLike
 
 from flappy_gym import validation
-from flappy_gym.config import RENDER_MODES, parse_per_env_value
+from flappy_gym.config import RENDER_MODES, EnvConfig, parse_per_env_value
 from flappy_gym.core import EnvCore
-from flappy_gym.engines.courses import decode_course_set
-from flappy_gym.games import GameSpec, get_game, get_game_names
-from flappy_gym.games.spec import THEMES
-from flappy_gym.preprocess import AnyStep
+from flappy_gym.engines.episode import decode_course_set
+from flappy_gym.games import GameSpec
+from flappy_gym.games.registry import BUILTIN_GAMES, get_game
+from flappy_gym.games.spec import MAX_SCREEN_SIDE, THEMES
 from flappy_gym.serialization import SpecAttribute
 
-_FIXED_KWARGS = ("pixels", "course", "rewards", "frame_skip", "preprocess", "theme", "engine", "max_episode_steps")
+_READ_ONLY = "{name} cannot change after construction: pass {name}= to make or make_vec"
+
+
+class Keyword(property):
+    """A keyword of the constructor as a read-only attribute."""
+
+    def __set__(self, env: EnvAttributes, value: Any) -> None:
+        raise AttributeError(_READ_ONLY.format(name=self.__name__))
+
+
+class _Option:
+    """A game's option as an attribute, which the envs of other games can neither read nor assign."""
+
+    def __init__(self, name: str) -> None:
+        self.__name__ = name
+
+    def __get__(self, env: EnvAttributes | None, owner: type) -> Any:
+        if env is None:
+            return self
+        if not self._is_assignable(env.game):
+            return env.core.config.engine.options[self.__name__]
+        values = env.core.engine.next_options[self.__name__].tolist()
+        return values[0] if len(set(values)) == 1 else tuple(values)
+
+    def __set__(self, env: EnvAttributes, value: Any) -> None:
+        name = self.__name__
+        if not self._is_assignable(env.game):
+            raise AttributeError(_READ_ONLY.format(name=name))
+        env.core.engine.set_option(name, parse_per_env_value(env.game, name, value, len(env.core.indices)))
+
+    def _is_assignable(self, game: GameSpec) -> bool:
+        if self.__name__ not in game.options:
+            raise AttributeError(f"{game.name} has no option {self.__name__}, only {list(game.options)}")
+        return game.options[self.__name__].assignable
 
 
 class EnvAttributes(SpecAttribute):
     """Exposes each keyword as an attribute. Assigning one either takes effect or raises AttributeError."""
 
-    core: EnvCore
+    game = Keyword(lambda env: env.core.config.game, doc="The game's spec.")
+    pixels = Keyword(lambda env: env.core.pixels)
+    course = Keyword(lambda env: decode_course_set(env.core.config.engine.course_set))
+    rewards = Keyword(lambda env: MappingProxyType(env.core.config.engine.rewards))
+    frame_skip = Keyword(lambda env: env.core.config.engine.frame_skip)
+    preprocess = Keyword(lambda env: env.core.config.steps or None)
+    theme = Keyword(lambda env: THEMES[env.core.config.engine.theme])
+    engine = Keyword(lambda env: env.core.engine_name)
+    screen_shape = property(lambda env: env.core.config.screen_shape, doc="The screen's height and width.")
+    ticks_per_second = property(lambda env: env.core.config.ticks_per_second, doc="The tick rate in real time.")
+    preprocess_steps = property(lambda env: env.core.config.steps, doc="The parsed `preprocess=` keyword.")
+    has_reset = property(lambda env: env.core.has_reset, doc="Whether an episode has been started or restored.")
 
-    @property
-    def game(self) -> GameSpec:
-        """The game's spec."""
-        return self.core.config.game
+    def __init__(self, config: EnvConfig, num_envs: int, engine: str, mode: str | None, scale: int) -> None:
+        self.core = EnvCore(config, num_envs, engine)
+        self._define_options()
+        fps = config.ticks_per_second / config.engine.frame_skip
+        self.metadata: dict[str, Any] = {
+            "render_modes": list(RENDER_MODES) if config.screen_size else [],
+            "render_fps": int(fps) if fps.is_integer() else fps,  # gymnasium.utils.play requires an int
+        }
+        self.render_mode, self.render_scale = mode, scale
 
-    @property
-    def screen_shape(self) -> tuple[int, int]:
-        """The height and width of the screen, before preprocessing and `render_scale`."""
-        return self.core.config.screen_shape
-
-    @property
-    def ticks_per_second(self) -> int:
-        """The tick rate in real time."""
-        return self.core.config.ticks_per_second
-
-    @property
-    def preprocess_steps(self) -> tuple[AnyStep, ...]:
-        """The parsed `preprocess=` keyword."""
-        return self.core.config.steps
-
-    @property
-    def rewards(self) -> Mapping[str, float]:
-        """A read-only view of the `rewards=` keyword, with its defaults."""
-        return MappingProxyType(self.core.config.engine.rewards)
-
-    @property
-    def has_reset(self) -> bool:
-        """Whether an episode has been started or restored."""
-        return self.core.has_reset
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._define_options()
 
     @property
     def render_scale(self) -> int:
@@ -62,7 +87,30 @@ class EnvAttributes(SpecAttribute):
 
     @render_scale.setter
     def render_scale(self, scale: int) -> None:
-        self.core.render_scale = self.core.config.validate_render_scale(scale)
+        max_scale = MAX_SCREEN_SIDE // max(self.core.config.screen_size or (1,))
+        self.core.render_scale = validation.validate_int("render_scale", scale, 1, max_scale)
+
+    @property
+    def render_mode(self) -> str | None:
+        """None, "rgb_array" or "human". It is assignable."""
+        return self._render_mode
+
+    @render_mode.setter
+    def render_mode(self, mode: str | None) -> None:
+        self._render_mode = validation.validate_choice("render_mode", mode, (None, *self.metadata["render_modes"]))
+
+    @property
+    def np_random(self) -> np.random.Generator:
+        """Gymnasium's generator. Once one is assigned, it draws the seeds of the courses."""
+        return super().np_random  # type: ignore[misc]
+
+    @np_random.setter
+    def np_random(self, generator: np.random.Generator) -> None:
+        if not isinstance(generator, np.random.Generator):
+            raise TypeError(f"np_random must be a numpy.random.Generator, not {generator!r}")
+        self._np_random, self._np_random_seed = generator, -1
+        if hasattr(self, "autoreset_mode"):  # autoreset does not pass through `reset`, which draws the seeds
+            self.core.seed_from_generator(generator, self.core.indices)
 
     def get_action_meanings(self) -> list[str]:
         """Return the name of each action, as ALE does."""
@@ -72,161 +120,16 @@ class EnvAttributes(SpecAttribute):
         """Return the key codes that flap (W, as in PLE, and space), for `gymnasium.utils.play`."""
         return {(ord("w"),): 1, (ord(" "),): 1, (ord(" "), ord("w")): 1}
 
-    def _get_state_columns(self) -> dict[str, np.ndarray]:
+    def get_game_state(self) -> dict[str, Any]:
+        """Return the current states under PLE's keys, each as float64 of shape (num_envs,)."""
         self.core.require_reset("get_game_state")
         states = self.core.engine.get_states(self.core.indices, np.float64)
         return dict(zip(self.game.state_names, np.ascontiguousarray(states.T), strict=True))
 
-    def _make_metadata(self) -> dict[str, Any]:
-        render_modes = RENDER_MODES if self.game.build_draw_list else []
-        fps = self.ticks_per_second / self.core.config.engine.frame_skip
-        # gymnasium.utils.play requires an int.
-        return {"render_modes": list(render_modes), "render_fps": int(fps) if fps.is_integer() else fps}
-
-    def _get_kwargs(self) -> dict[str, Any]:
-        """Return the current value of each keyword that is a plain attribute."""
-        core, engine = self.core, self.core.config.engine
-        options: dict[str, Any] = dict(engine.options)
-        for name, option in self.game.options.items():
-            if option.assignable:
-                values = core.engine.get_option(name).tolist()
-                options[name] = values[0] if len(set(values)) == 1 else tuple(values)
-        return options | {
-            "pixels": core.pixels,
-            "course": decode_course_set(engine.course_set),
-            "frame_skip": engine.frame_skip,
-            "preprocess": core.config.steps or None,
-            "theme": THEMES[engine.theme],
-            "engine": core.engine_name,
-        }
-
-    def _update_kwarg_attributes(self) -> None:
-        # A __getattr__ would halve the speed of every attribute lookup in `step`.
-        for name, value in self._get_kwargs().items():
-            object.__setattr__(self, name, value)
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        if name.startswith("_") or name == "core" or not hasattr(self, "core"):
-            super().__setattr__(name, value)
-        elif (option := self.game.options.get(name)) and option.assignable:
-            self.core.engine.set_option(name, parse_per_env_value(self.game, name, value, len(self.core.indices)))
-            self._update_kwarg_attributes()
-        else:
-            self._validate_assignment(name, value)
-            super().__setattr__(name, value)
-        if name == "core":
-            self._update_kwarg_attributes()
-
-    def _validate_assignment(self, name: str, value: Any) -> None:
-        """Raise if the assignment would have no effect."""
-        if name == "render_mode":
-            validation.validate_choice(name, value, (None, *self._make_metadata()["render_modes"]))
-        elif name == "np_random" and not isinstance(value, np.random.Generator):
-            raise TypeError(f"np_random must be a numpy.random.Generator, not {value!r}")
-        elif name in _FIXED_KWARGS or name in self.game.options:
-            raise AttributeError(f"{name} cannot change after construction: pass {name}= to make or make_vec")
-        elif not (hasattr(type(self), name) or name.endswith("_space")) and _is_option_of_any_game(name):
-            raise AttributeError(f"{self.game.name} has no option {name}, only {list(self.game.options)}")
-
-
-def _is_option_of_any_game(name: str) -> bool:
-    return any(name in get_game(game).options for game in get_game_names())
-
-
-class VectorEnvAttributes(EnvAttributes):
-    """Adds the accessors of the vector env, and `call`, `get_attr` and `set_attr` as on `SyncVectorEnv`."""
-
-    _autoreset_mode: AutoresetMode
-
-    @property
-    def num_envs(self) -> int:
-        """The number of envs."""
-        return len(self.core.indices)
-
-    @property
-    def autoreset_mode(self) -> AutoresetMode:
-        """The autoreset mode."""
-        return self._autoreset_mode
-
-    @property
-    def max_episode_steps(self) -> int:
-        """The step at which episodes are truncated, or -1."""
-        return self.core.config.engine.max_steps
-
-    def get_states(self, indices: ArrayLike | None = None) -> np.ndarray:
-        """Return the float32 state vectors of the envs `indices`, by default all, whatever the observation."""
-        self.core.require_reset("get_states")
-        return self.core.engine.get_states(self.core.select_indices(indices))
-
-    def get_scores(self) -> np.ndarray:
-        """Return the score of each env's current episode, as int64 of shape (num_envs,)."""
-        return self.core.engine.records["score"].astype(np.int64)
-
-    def get_game_state(self) -> dict[str, np.ndarray]:
-        """Return the current states under PLE's keys, each as float64 of shape (num_envs,)."""
-        return self._get_state_columns()
-
-    def call(self, name: str, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
-        """Call a method of each env, or read an attribute.
-
-        Args:
-            name: The name of a method or an attribute of `GameEnv`.
-            *args: The method's arguments.
-            **kwargs: The method's keyword arguments.
-
-        Returns:
-            A result for each env.
-
-        Raises:
-            ValueError: If `name` is "reset", "step" or "close", as in `AsyncVectorEnv`.
-        """
-        if name in ("reset", "step", "close"):
-            raise ValueError(f"call({name!r}) is not supported: use {name}() on the vector env")
-        if name in self._get_per_env_attributes():
-            return self._get_per_env_attributes()[name]
-        if name == "np_random_seed" and self.has_reset:
-            return tuple(self.core.engine.records["seed"].tolist())
-        value = getattr(self, f"single_{name}" if name in ("observation_space", "action_space") else name)
-        value = value(*args, **kwargs) if callable(value) else value
-        if name == "get_game_state":
-            return tuple(
-                {key: column.item(index) for key, column in value.items()} for index in range(self.num_envs)
-            )
-        is_per_env = (name == "render" or name in self.game.options) and isinstance(value, tuple)
-        return value if is_per_env else (value,) * self.num_envs
-
-    def get_attr(self, name: str) -> tuple[Any, ...]:
-        """Return the attribute `name` of each env."""
-        return self.call(name)
-
-    def set_attr(self, name: str, values: Any) -> None:
-        """Set an attribute of each env. An option such as `pipe_gap` holds from each env's next episode.
-
-        Args:
-            name: The attribute.
-            values: A list or a tuple with a value for each env, or one value for all.
-
-        Raises:
-            AttributeError: If `name` is a keyword that cannot change.
-            ValueError: If a value is invalid, or the values differ for an attribute that all envs share.
-        """
-        values = tuple(values) if isinstance(values, list | tuple) else (values,) * self.num_envs
-        if len(values) != self.num_envs:
-            raise ValueError(f"values must have length num_envs={self.num_envs}, not {len(values)}")
-        if name in self.game.options:
-            setattr(self, name, values[0] if np.ndim(values[0]) == 1 else values)
-        elif not hasattr(self, name):
-            self._validate_assignment(name, values[0])
-            self._get_per_env_attributes()[name] = values
-        elif all(value is values[0] or value == values[0] for value in values):
-            setattr(self, name, values[0])
-        else:
-            raise ValueError(f"all envs share {name}, so its values must be equal, not {values!r}")
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        super().__setattr__(name, value)
-        if name == "np_random":  # autoreset does not pass through `reset`, which draws from an assigned generator
-            self.core.seed_from_generator(value, self.core.indices)
-
-    def _get_per_env_attributes(self) -> dict[str, tuple[Any, ...]]:
-        return vars(self).setdefault("_per_env_attributes", {})
+    def _define_options(self) -> None:
+        """Add the games' options to the class. A __getattr__ would halve the speed of lookups in `step`."""
+        for game in (self.game, *map(get_game, BUILTIN_GAMES)):
+            for name in game.options:
+                if not isinstance(getattr(type(self), name, _Option(name)), _Option):
+                    raise ValueError(f"{game.name}: {name!r} cannot be the name of an option")
+                setattr(EnvAttributes, name, _Option(name))

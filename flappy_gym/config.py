@@ -5,13 +5,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium.spaces import Box
-from gymnasium.vector import AutoresetMode
 
 from flappy_gym import validation
 from flappy_gym.engines import NO_LIMIT, EngineConfig
-from flappy_gym.engines.courses import Courses, encode_course_set
-from flappy_gym.games import MAX_EPISODE_STEPS, GameProperties, GameSpec, get_game
-from flappy_gym.games.spec import MAX_SCREEN_SIDE, THEMES
+from flappy_gym.engines.episode import Courses, encode_course_set
+from flappy_gym.games import GameSpec
+from flappy_gym.games.registry import MAX_EPISODE_STEPS, get_game
+from flappy_gym.games.spec import THEMES
 from flappy_gym.preprocess import AnyStep, parse_pipeline
 from flappy_gym.preprocess.parsing import PipelineLike
 from flappy_gym.serialization import decode_keyword
@@ -21,6 +21,7 @@ RENDER_MODES = ["human", "rgb_array"]
 DEFAULT_REWARDS = {"positive": 1.0, "negative": -1.0, "tick": 0.0, "loss": -5.0, "win": 5.0}
 MAX_FRAME_SKIP = 1000
 
+type Info = dict[str, Any]
 type Seed = int | Sequence[int | None] | None
 
 
@@ -35,10 +36,6 @@ class EnvConfig(NamedTuple):
     screen_size: tuple[int, int] | None  # None if the game draws no frames
 
     @property
-    def properties(self) -> GameProperties:
-        return self.game.get_properties(self.engine.options)
-
-    @property
     def screen_shape(self) -> tuple[int, int]:
         if self.screen_size is None:
             raise ValueError(f"{self.game.name} has no build_draw_list, so it cannot be rendered")
@@ -48,16 +45,14 @@ class EnvConfig(NamedTuple):
         """Return the space of the observations before preprocessing."""
         if self.pixels:
             return Box(0, 255, (*self.screen_shape, 3), np.uint8)
-        return Box(*np.array([self.properties.state_low, self.properties.state_high], np.float32))
-
-    def validate_render_scale(self, scale: object) -> int:
-        return validation.validate_int("render_scale", scale, 1, MAX_SCREEN_SIDE // max(self.screen_size or (1,)))
+        properties = self.game.get_properties(self.engine.options)
+        return Box(*np.array([properties.state_low, properties.state_high], np.float32))
 
 
 def parse_env_config(
     game: str | GameSpec,
     pixels: bool,
-    max_steps: int,
+    max_steps: int | None,
     course: Courses,
     rewards: Mapping[str, float] | None,
     frame_skip: int,
@@ -68,12 +63,13 @@ def parse_env_config(
     """Validate the keywords that `GameEnv` documents."""
     game, course, preprocess = map(decode_keyword, (game, course, preprocess))
     spec = game if isinstance(game, GameSpec) else get_game(game)
+    max_steps = MAX_EPISODE_STEPS if max_steps is None else max_steps
     engine = EngineConfig(
         options=spec.resolve_options(options),
         course_set=encode_course_set(course),
         rewards=parse_rewards(rewards),
         frame_skip=validation.validate_int("frame_skip", frame_skip, 1, MAX_FRAME_SKIP),
-        max_steps=max_steps,
+        max_steps=NO_LIMIT if max_steps == NO_LIMIT else validation.validate_int("max_episode_steps", max_steps, 1),
         theme=THEMES.index(validation.validate_choice("theme", theme, spec.themes)),
     )
     if preprocess is not None and not pixels:
@@ -83,31 +79,12 @@ def parse_env_config(
     return EnvConfig(spec, pixels, steps, engine, properties.ticks_per_second, screen_size)
 
 
-def parse_max_steps(max_episode_steps: int | None) -> int:
-    if max_episode_steps is None:
-        return MAX_EPISODE_STEPS
-    return (
-        NO_LIMIT
-        if max_episode_steps == NO_LIMIT
-        else validation.validate_int("max_episode_steps", max_episode_steps, 1)
-    )
-
-
-def parse_autoreset_mode(mode: AutoresetMode | str) -> AutoresetMode:
-    if not isinstance(mode, AutoresetMode):
-        validation.validate_choice("autoreset_mode", mode, [member.value for member in AutoresetMode])
-    return AutoresetMode(mode)
-
-
 def parse_rewards(rewards: Mapping[str, float] | None) -> dict[str, float]:
     if not isinstance(rewards, Mapping | None):
         raise ValueError(f"rewards must be a dict such as {DEFAULT_REWARDS}, not {rewards!r}")
-    return DEFAULT_REWARDS | {
-        validation.validate_choice("each key of rewards", name, DEFAULT_REWARDS): validation.validate_float(
-            f"rewards[{name!r}]", value
-        )
-        for name, value in (rewards or {}).items()
-    }
+    for name in (merged := DEFAULT_REWARDS | dict(rewards or {})):
+        validation.validate_choice("each key of rewards", name, DEFAULT_REWARDS)
+    return {name: validation.validate_float(f"rewards[{name!r}]", value) for name, value in merged.items()}
 
 
 def parse_per_env_value(game: GameSpec, name: str, value: Any, num_envs: int) -> np.ndarray:
@@ -145,6 +122,4 @@ def parse_seeds(seed: Seed, mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     if len(seeds) != len(mask):
         raise ValueError(f"seed must be one integer or a list of {len(mask)}, not a list of {len(seeds)}")
     indices = indices[[seeds[index] is not None for index in indices.tolist()]]
-    return indices, np.array(
-        [validation.validate_seed(seeds[index]) % 2**64 for index in indices.tolist()], np.uint64
-    )
+    return indices, np.array([validation.validate_seed(seeds[i]) % 2**64 for i in indices.tolist()], np.uint64)

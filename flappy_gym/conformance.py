@@ -1,6 +1,6 @@
 """The conformance check of a game."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,10 @@ from flappy_gym.vector import GameVectorEnv
 
 _ENV_COUNT = 32
 _FRAME_INTERVAL = 25
+_NOT_REPEATABLE = (
+    "one course and the same actions gave different episodes: reset must set every field, "
+    "and random numbers must come from uniform(s['course'], ...)"
+)
 
 
 def check_game(spec: GameSpec, *, steps: int = 500, **options: int) -> None:
@@ -55,28 +59,14 @@ def _check_rules(spec: GameSpec, actions: np.ndarray, options: Mapping[str, Any]
         states, rewards, terminated, _, info = envs.step(row)
         _check_states(spec, envs, states)
         _require((rewards >= 0).all(), spec, f"tick must return a count of positive rewards, not {rewards.min():g}")
-        used_states, used_rewards, used_terminated, _, used_info = used_envs.step(row)
-        pairs = (
-            (states, used_states),
-            (rewards, used_rewards),
-            (terminated, used_terminated),
-            (info["score"], used_info["score"]),
-        )
-        is_repeatable &= all(np.array_equal(*pair) for pair in pairs)
-        _require(
-            is_repeatable,
-            spec,
-            "one course and the same actions gave different episodes: reset must set every field, "
-            "and random numbers must come from uniform(s['course'], ...)",
-        )
+        *used_results, _, used_info = used_envs.step(row)
+        is_repeatable &= all(map(np.array_equal, (states, rewards, terminated), used_results, strict=True))
+        _require(is_repeatable and np.array_equal(info["score"], used_info["score"]), spec, _NOT_REPEATABLE)
         terminated_count += terminated.sum()
     _require(terminated_count, spec, f"no episode terminated in {len(actions)} steps: tick must set s['dead']")
-    used_envs.restore(envs.snapshot())
-    Adviser(envs, "planner")(np.arange(2))
+    _require_no_mutation(envs, lambda: Adviser(envs, "planner")(np.arange(2)), "heuristic_action")
     if spec.heuristic_action:
-        Adviser(envs, "steer")()
-    is_unchanged = all(np.array_equal(array, used_envs.snapshot()[name]) for name, array in envs.snapshot().items())
-    _require(is_unchanged, spec, "heuristic_action must not modify the record")
+        _require_no_mutation(envs, Adviser(envs, "steer"), "heuristic_action")
 
 
 def _check_states(spec: GameSpec, envs: GameVectorEnv, states: np.ndarray) -> None:
@@ -84,12 +74,17 @@ def _check_states(spec: GameSpec, envs: GameVectorEnv, states: np.ndarray) -> No
     for name, values, low, high in zip(spec.state_names, states.T, space.low, space.high, strict=True):
         outside = values[~((low <= values) & (values <= high))]
         _require(not outside.size, spec, f"{name} is {outside[:1]}, outside its bounds {low} to {high}")
-    records = envs.core.engine.records
-    _require(
-        not spec.validate_records or spec.validate_records(records).all(),
-        spec,
-        "validate_records rejects a reachable state",
-    )
+    try:
+        envs.restore(envs.snapshot())
+    except ValueError as error:
+        raise AssertionError(f"{spec.name}: validate_records rejects a reachable state: {error}") from None
+
+
+def _require_no_mutation(envs: GameVectorEnv, function: Callable[[], object], rule_name: str) -> None:
+    expected = envs.snapshot()
+    function()
+    is_unchanged = all(array.tobytes() == expected[name].tobytes() for name, array in envs.snapshot().items())
+    _require(is_unchanged, envs.game, f"{rule_name} must not modify the record")
 
 
 def _check_frames(spec: GameSpec, actions: np.ndarray, options: Mapping[str, Any]) -> None:
@@ -98,9 +93,7 @@ def _check_frames(spec: GameSpec, actions: np.ndarray, options: Mapping[str, Any
         envs.reset(seed=0)
         for step, row in enumerate(actions):
             if step % _FRAME_INTERVAL == 0:
-                records = envs.core.engine.records
-                previous_bytes, _ = records.tobytes(), envs.render()
-                _require(records.tobytes() == previous_bytes, spec, "build_draw_list must not modify the record")
+                _require_no_mutation(envs, envs.render, "build_draw_list")
             envs.step(row)
     properties = spec.get_properties(options)
     if spec.palette:

@@ -1,5 +1,6 @@
-"""What the single env and the vector env share: the engine, observations, rendering and attributes."""
+"""`EnvCore`, which runs the engine, the preprocessing and the rendering of a single env or a vector env."""
 
+import pkgutil
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -8,43 +9,37 @@ from gymnasium.error import ResetNeeded
 
 from flappy_gym import resources, validation
 from flappy_gym.config import EnvConfig, Seed, parse_reset_options, parse_seeds
-from flappy_gym.engines import get_engine_class
-from flappy_gym.preprocess import Pipeline, Resize, fuse_leading_transforms
-from flappy_gym.preprocess.pipeline import compute_spaces
+from flappy_gym.engines import Engine
+from flappy_gym.preprocess import Resize
+from flappy_gym.preprocess.pipeline import Pipeline, compute_spaces, fuse_leading_transforms
 from flappy_gym.rendering.view import View
 
 if TYPE_CHECKING:
-    import gymnasium
-
     from flappy_gym.rendering.window import Window
+
+_ENGINES = {"native": "flappy_gym.engines:Engine", "ple": "flappy_gym.engines.ple:PleEngine"}
 
 
 class EnvCore:
     """An engine with the preprocessing and the rendering of its frames."""
 
-    def __init__(self, config: EnvConfig, num_envs: int, engine: str, render_scale: int) -> None:
+    def __init__(self, config: EnvConfig, num_envs: int, engine: str) -> None:
         self.config, self.pixels, self.engine_name = config, config.pixels, engine
-        self.render_scale = config.validate_render_scale(render_scale)
-        engine_class = get_engine_class(engine)
+        engine_class = pkgutil.resolve_name(_ENGINES[validation.validate_choice("engine", engine, _ENGINES)])
         space, steps = config.make_raw_space(), config.steps
         if config.pixels:
             self._view, space, steps = fuse_leading_transforms(steps, space)  # type: ignore[assignment]
-        spaces = compute_spaces(steps, space, num_envs, engine_class.get_bytes_per_env(config.game))
+        bytes_per_env = config.game.record.itemsize + engine_class.extra_bytes_per_env
+        spaces = compute_spaces(steps, space, num_envs, bytes_per_env)
         if steps and type(first := steps[0]) is Resize:
             self._view, steps, spaces = self._view._replace(size=(first.height, first.width)), steps[1:], spaces[1:]
-        self.engine = engine_class(config.game, config.engine, num_envs)
+        self.engine: Engine = engine_class(config.game, config.engine, num_envs)
         self.pipeline = Pipeline(steps, spaces, num_envs)
         self.indices = np.arange(num_envs)
-        self.has_reset = False
+        self.has_reset, self.render_scale = False, 1
         self._window: Window | None = None
 
-    def reset(
-        self,
-        env: gymnasium.Env | gymnasium.vector.VectorEnv,
-        mask: np.ndarray | None,
-        seed: Seed,
-        options: Mapping[str, Any] | None,
-    ) -> None:
+    def reset(self, env: Any, mask: np.ndarray | None, seed: Seed, options: Mapping[str, Any] | None) -> None:
         """Seed the envs in `mask` (None for all) and start an episode in them. On an error, nothing changes."""
         indices, overrides = self.indices if mask is None else np.flatnonzero(mask), None
         if options:

@@ -8,11 +8,10 @@ import numpy as np
 from gymnasium.error import ResetNeeded
 
 from flappy_gym import validation
-from flappy_gym.attributes import EnvAttributes
-from flappy_gym.config import RENDER_MODES, parse_env_config
-from flappy_gym.core import EnvCore
+from flappy_gym.attributes import EnvAttributes, Keyword
+from flappy_gym.config import RENDER_MODES, Info, parse_env_config
 from flappy_gym.engines import NO_LIMIT
-from flappy_gym.engines.courses import Courses
+from flappy_gym.engines.episode import Courses
 from flappy_gym.games import GameSpec
 from flappy_gym.games.spec import TICKS_PER_SECOND
 from flappy_gym.preprocess import HistoryOp
@@ -53,6 +52,7 @@ class GameEnv(EnvAttributes, gymnasium.Env[np.ndarray, Any]):
     """
 
     metadata = {"render_modes": RENDER_MODES, "render_fps": TICKS_PER_SECOND}  # noqa: RUF012
+    max_episode_steps = Keyword()  # the TimeLimit wrapper holds the value
 
     def __init__(
         self,
@@ -72,17 +72,13 @@ class GameEnv(EnvAttributes, gymnasium.Env[np.ndarray, Any]):
         config = parse_env_config(
             game, pixels, NO_LIMIT, course, rewards, frame_skip, preprocess, theme, game_options
         )
-        self.core = EnvCore(config, 1, engine, render_scale)
-        self.metadata = self._make_metadata()
-        self.render_mode = render_mode
+        super().__init__(config, 1, engine, render_mode, render_scale)
         self.observation_space = self.core.pipeline.space
         self.action_space = gymnasium.spaces.Discrete(2)
         self._state = np.empty(len(config.game.state_names), np.float32)
         self._needs_reset = True
 
-    def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[np.ndarray, dict[str, Any]]:
+    def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[np.ndarray, Info]:
         """Start an episode.
 
         Args:
@@ -97,11 +93,11 @@ class GameEnv(EnvAttributes, gymnasium.Env[np.ndarray, Any]):
         core.reset(self, None, seed, options)
         super().reset(seed=seed)
         self._needs_reset = False
-        if self.render_mode == "human":
+        if self._render_mode == "human":
             core.render_human(self.metadata["render_fps"])
-        return core.observe(core.indices, _RESET)[0], {"score": 0, "course": core.engine.records["course"].item()}
+        return core.observe(core.indices, _RESET)[0], {"score": 0, "course": core.engine.courses.item()}
 
-    def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
+    def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, Info]:
         core = self.core
         if type(action) not in _INTEGER_TYPES or not 0 <= (action := int(action)) <= 1:
             action = validation.validate_action(action)
@@ -111,14 +107,14 @@ class GameEnv(EnvAttributes, gymnasium.Env[np.ndarray, Any]):
         reward, terminated, score, course = core.engine.step_one(action, self._state)
         if terminated:
             self._needs_reset = True
-        if self.render_mode == "human":
+        if self._render_mode == "human":
             core.render_human(self.metadata["render_fps"])
         observation = core.observe(core.indices, _PUSH)[0] if core.pixels else self._state.copy()
         return observation, reward, terminated, False, {"score": score, "course": course}
 
     def get_game_state(self) -> dict[str, float]:
         """Return the current state under PLE's keys, in float64 precision, whatever the observation."""
-        return {name: column.item() for name, column in self._get_state_columns().items()}
+        return {name: column.item() for name, column in super().get_game_state().items()}
 
     def render(self) -> Any:
         if self.render_mode == "rgb_array":

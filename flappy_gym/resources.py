@@ -38,9 +38,7 @@ def get_memory_limit() -> float:
 def require_memory(description: str, size: int) -> None:
     """Raise MemoryError if `size` bytes, for the object that `description` names, exceed the memory limit."""
     if size > (limit := get_memory_limit()):
-        raise MemoryError(
-            f"{description} needs {size / 1e9:,.1f} GB, and the memory limit is {limit / 1e9:,.1f} GB"
-        )
+        raise MemoryError(f"{description} needs {size / 1e9:,.1f} GB; the memory limit is {limit / 1e9:,.1f} GB")
 
 
 @functools.cache

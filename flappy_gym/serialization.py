@@ -9,6 +9,7 @@ import pkgutil
 import sys
 import uuid
 from collections.abc import Collection, Mapping, MappingView
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -17,9 +18,9 @@ from gymnasium.envs.registration import EnvSpec
 from flappy_gym.games import GameSpec, Palette
 from flappy_gym.games.registry import is_registered
 from flappy_gym.preprocess import AnyStep
-from flappy_gym.preprocess.base import get_step_attributes
 from flappy_gym.preprocess.parsing import STEP_CLASSES
 
+_VIEW_TYPES = (MappingProxyType, MappingView)  # such as `env.rewards`, on which a deep copy of the spec fails
 # Objects with no import path, such as lambdas, by the key that their JSON form holds.
 _LOCAL_OBJECTS: dict[str, object] = {}
 
@@ -32,7 +33,8 @@ class SerializableEnvSpec(EnvSpec):
         if spec is None:
             return None
         values = {field.name: getattr(spec, field.name) for field in dataclasses.fields(spec) if field.init}
-        return cls(**values | {"kwargs": {name: _make_copyable(value) for name, value in spec.kwargs.items()}})
+        views = {name: value for name, value in spec.kwargs.items() if isinstance(value, _VIEW_TYPES)}
+        return cls(**values | {"kwargs": spec.kwargs | _encode_keyword(views)})
 
     def to_json(self) -> str:
         return EnvSpec.to_json(self._encode_kwargs())
@@ -77,10 +79,8 @@ def decode_keyword(value: Any) -> Any:
             return dict(decode_keyword(items))
         case {"$array": [values, dtype]}:
             return np.array(values, dtype)[()]
-        case {"$palette": attributes}:
-            return Palette(**attributes)
-        case {"$step": [name, attributes]}:
-            return _decode_step(STEP_CLASSES.get(name) or _resolve_reference(name), attributes)
+        case {"$object": [name, attributes]}:
+            return _decode_object(STEP_CLASSES.get(name) or _resolve_reference(name), attributes)
         case {"$import": reference}:
             return _resolve_reference(reference)
         case list():
@@ -117,17 +117,16 @@ def _encode_exactly(value: Any) -> Any:
         case tuple() if type(value) is tuple:
             return {"$tuple": _encode_exactly(list(value))}
         case dict():
-            return {"$dict": _encode_exactly([list(item) for item in value.items()])}
-        case Palette():
-            return {"$palette": _encode_keyword(vars(value))}
-    if isinstance(value, AnyStep):
+            return {"$dict": _encode_exactly(list(value.items()))}
+    if isinstance(value, AnyStep | Palette):
         cls = type(value)
+        fields = [field.name for field in dataclasses.fields(cls)] if dataclasses.is_dataclass(cls) else []
         name = cls.__name__ if STEP_CLASSES.get(cls.__name__) is cls else _find_reference(cls)
-        return {"$step": [name, {key: _encode_exactly(item) for key, item in get_step_attributes(value).items()}]}
+        return {"$object": [name, {key: _encode_exactly(getattr(value, key)) for key in (*fields, *vars(value))}]}
     return {"$import": _find_reference(value)}
 
 
-def _decode_step(cls: type[AnyStep], attributes: Mapping[str, Any]) -> AnyStep:
+def _decode_object(cls: type, attributes: Mapping[str, Any]) -> object:
     attributes = {name: decode_keyword(value) for name, value in attributes.items()}
     if _is_builtin(cls.__module__):
         return cls(**attributes)
@@ -163,8 +162,3 @@ def _resolve_reference(reference: str) -> Any:
 
 def _is_builtin(entry_point: object) -> bool:
     return str(entry_point).startswith("flappy_gym.")
-
-
-def _make_copyable(value: object) -> object:
-    """Convert the views of a dict, such as `env.rewards`, since each wrapper deep-copies the spec."""
-    return dict(value) if isinstance(value, Mapping) else list(value) if isinstance(value, MappingView) else value  # type: ignore[call-overload]

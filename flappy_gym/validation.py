@@ -3,6 +3,7 @@
 import math
 import numbers
 from collections.abc import Collection
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -42,8 +43,21 @@ def validate_choice[T](name: str, value: T, allowed: Collection[object]) -> T:
     return value
 
 
-def validate_course(value: object) -> int:
-    return validate_int("course", value, 0, MAX_COURSE)
+def normalize_courses(course: Any) -> range | tuple[int, ...]:
+    """Validate a course or a collection of them. Evenly spaced courses become a range, and a set is sorted."""
+    if isinstance(course, range) and course:
+        first, last = (validate_int("course", course[index], 0, MAX_COURSE) for index in (0, -1))
+        return course if first != last else range(first, first + 1)
+    is_collection = isinstance(course, Collection) and not isinstance(course, str | bytes | dict)
+    values = course if is_collection and getattr(course, "ndim", 1) else [course]
+    courses = [validate_int("course", value, 0, MAX_COURSE) for value in values]
+    if not courses:
+        raise ValueError(f"course must contain at least one course, not {course!r}")
+    if isinstance(course, set | frozenset):
+        courses.sort()
+    stride = courses[1] - courses[0] if len(courses) > 1 else 1
+    is_range = stride and (np.diff(courses) == stride).all()
+    return range(courses[0], courses[-1] + stride, stride) if is_range else tuple(courses)
 
 
 def validate_seed(value: object) -> int:

@@ -10,20 +10,16 @@ from gymnasium.vector.utils import batch_space
 from numpy.typing import ArrayLike
 
 from flappy_gym import snapshots, validation
-from flappy_gym.attributes import VectorEnvAttributes
-from flappy_gym.config import Seed, parse_autoreset_mode, parse_env_config, parse_max_steps
-from flappy_gym.core import EnvCore
+from flappy_gym.attributes import EnvAttributes, Keyword
+from flappy_gym.config import Info, Seed, parse_env_config
 from flappy_gym.engines import StepResult
-from flappy_gym.engines.courses import Courses
-from flappy_gym.engines.records import get_array
+from flappy_gym.engines.episode import Courses
 from flappy_gym.games import GameSpec
 from flappy_gym.preprocess import HistoryOp
 from flappy_gym.preprocess.parsing import PipelineLike
 
-type Info = dict[str, Any]
 
-
-class GameVectorEnv(VectorEnvAttributes, VectorEnv[np.ndarray, Any, np.ndarray]):  # type: ignore[override]
+class GameVectorEnv(EnvAttributes, VectorEnv[np.ndarray, Any, np.ndarray]):  # type: ignore[override]
     """Many envs that step in one compiled call. `gym.make_vec` passes its keywords here.
 
     With equal seeds and actions it equals `SyncVectorEnv` over `GameEnv`, which documents the other arguments.
@@ -39,6 +35,10 @@ class GameVectorEnv(VectorEnvAttributes, VectorEnv[np.ndarray, Any, np.ndarray])
     >>> envs.reset(seed=0)[0].shape
     (8, 4, 48, 48)
     """
+
+    num_envs = Keyword(lambda envs: len(envs.core.indices))
+    max_episode_steps = Keyword(lambda envs: envs.core.config.engine.max_steps)
+    autoreset_mode = Keyword(lambda envs: envs.metadata["autoreset_mode"])
 
     def __init__(
         self,
@@ -59,22 +59,23 @@ class GameVectorEnv(VectorEnvAttributes, VectorEnv[np.ndarray, Any, np.ndarray])
         render_scale: int = 1,
         **game_options: int,
     ) -> None:
-        num_envs, max_steps = validation.validate_int("num_envs", num_envs, 1), parse_max_steps(max_episode_steps)
-        self._autoreset_mode = parse_autoreset_mode(autoreset_mode)
+        num_envs = validation.validate_int("num_envs", num_envs, 1)
+        if not isinstance(autoreset_mode, AutoresetMode):
+            validation.validate_choice("autoreset_mode", autoreset_mode, [mode.value for mode in AutoresetMode])
         config = parse_env_config(
-            game, pixels, max_steps, course, rewards, frame_skip, preprocess, theme, game_options
+            game, pixels, max_episode_steps, course, rewards, frame_skip, preprocess, theme, game_options
         )
-        self.core = EnvCore(config, num_envs, engine, render_scale)
-        self.metadata = self._make_metadata() | {"autoreset_mode": self._autoreset_mode}
-        self.render_mode = render_mode
+        super().__init__(config, num_envs, engine, render_mode, render_scale)
+        self.metadata["autoreset_mode"] = AutoresetMode(autoreset_mode)
+        self._per_env_attributes: dict[str, tuple[Any, ...]] = {}
         self.single_observation_space = self.core.pipeline.space
         self.single_action_space = Discrete(2)
         self.observation_space = batch_box(self.single_observation_space, num_envs)
         self.action_space = batch_space(self.single_action_space, num_envs)
         self._full_mask = np.ones(num_envs, bool)
         self._reset_ops = np.full(num_envs, HistoryOp.RESET, np.uint8)
-        self._is_next_step = self._autoreset_mode is AutoresetMode.NEXT_STEP
-        self._is_same_step = self._autoreset_mode is AutoresetMode.SAME_STEP
+        self._is_next_step = self.autoreset_mode is AutoresetMode.NEXT_STEP
+        self._is_same_step = self.autoreset_mode is AutoresetMode.SAME_STEP
 
     def reset(self, *, seed: Seed = None, options: Mapping[str, Any] | None = None) -> tuple[np.ndarray, Info]:
         """Start an episode in each env.
@@ -94,25 +95,21 @@ class GameVectorEnv(VectorEnvAttributes, VectorEnv[np.ndarray, Any, np.ndarray])
         core.reset(self, mask, seed, options)
         if seed is not None and mask[0] and (first_seed := np.ravel(np.array(seed, object))[0]) is not None:
             super().reset(seed=int(first_seed))
-        if self.render_mode == "human":
+        if self._render_mode == "human":
             core.render_human(self.metadata["render_fps"])
         observations = core.observe(core.indices, np.where(mask, HistoryOp.RESET, HistoryOp.KEEP).astype(np.uint8))
-        return observations, _make_info(
-            np.zeros(self.num_envs, np.int64), core.engine.records["course"] * mask, mask
-        )
+        return observations, _make_info(np.zeros(self.num_envs, np.int64), core.engine.courses * mask, mask)
 
     def step(self, actions: ArrayLike) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, Info]:
         observations, result = self._step(self.core.indices, actions, self._is_next_step)
         _, rewards, terminated, truncated, scores, courses, _ = result
         info = _make_info(scores, courses, self._full_mask)
         if self._is_same_step and len(indices := (done := terminated | truncated).nonzero()[0]):
-            final_observations = np.empty(len(done), object)
-            final_observations[indices] = np.fromiter(
-                self._reset_done_envs(observations, indices), object, len(indices)
-            )
+            final_observations, rows = np.empty(len(done), object), self._reset_done_envs(observations, indices)
+            final_observations[indices] = np.fromiter(rows, object, len(indices))
             info["final_obs"], info["_final_obs"] = final_observations, done.copy()
             info["final_info"], info["_final_info"] = _make_info(scores * done, courses * done, done), done
-            scores[indices], courses[indices] = 0, self.core.engine.records["course"][indices]
+            scores[indices], courses[indices] = 0, self.core.engine.courses[indices]
         return observations, rewards, terminated, truncated, info
 
     def step_and_reset(self, actions: ArrayLike) -> tuple[np.ndarray, StepResult, np.ndarray, np.ndarray]:
@@ -149,17 +146,12 @@ class GameVectorEnv(VectorEnvAttributes, VectorEnv[np.ndarray, Any, np.ndarray])
         indices = np.asarray(envs)
         is_list = indices.ndim == 1 and indices.size and indices.dtype.kind in "iu"
         if not (is_list and indices[0] >= 0 and indices[-1] < self.num_envs and (indices[1:] > indices[:-1]).all()):
-            raise ValueError(
-                f"envs must be strictly increasing indices from 0 to {self.num_envs - 1}, not {envs!r}"
-            )
+            raise ValueError(f"envs must be strictly increasing indices from 0 to {self.num_envs - 1}: {envs!r}")
         return self._step(np.ascontiguousarray(indices, np.int64), actions, False)
 
     def snapshot(self) -> dict[str, np.ndarray]:
         """Return a copy of the complete state, as plain arrays that can be saved without pickle."""
-        self.core.require_reset("snapshot")
-        history = {f"history{i}": array.copy() for i, array in enumerate(self.core.pipeline.history)}
-        kwargs = snapshots.encode_kwargs(self.core.config, self.num_envs)
-        return self.core.engine.state_dict() | history | {snapshots.KWARGS_KEY: kwargs}
+        return snapshots.take_snapshot(self.core)
 
     def restore(self, snapshot: Mapping[str, np.ndarray]) -> None:
         """Continue from the result of `snapshot`.
@@ -170,14 +162,70 @@ class GameVectorEnv(VectorEnvAttributes, VectorEnv[np.ndarray, Any, np.ndarray])
         Raises:
             ValueError: If a keyword differs or the snapshot is corrupt. The env is then unchanged.
         """
-        core = self.core
-        snapshot = snapshots.validate_snapshot(snapshot, core.config, self.num_envs, core.engine.state_dict())
-        history = [get_array(snapshot, f"history{i}", array) for i, array in enumerate(core.pipeline.history)]
-        core.engine.load_state_dict(snapshot)
-        for array, stored in zip(core.pipeline.history, history, strict=True):
-            array[...] = stored
-        core.has_reset = True
-        self._update_kwarg_attributes()
+        snapshots.restore_snapshot(self.core, snapshot)
+
+    def get_states(self, indices: ArrayLike | None = None) -> np.ndarray:
+        """Return the float32 state vectors of the envs `indices`, by default all, whatever the observation."""
+        self.core.require_reset("get_states")
+        return self.core.engine.get_states(self.core.select_indices(indices))
+
+    def get_scores(self) -> np.ndarray:
+        """Return the score of each env's current episode, as int64 of shape (num_envs,)."""
+        return self.core.engine.scores.astype(np.int64)
+
+    def call(self, name: str, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
+        """Call a method of each env, or read an attribute.
+
+        Args:
+            name: The name of a method or an attribute of `GameEnv`.
+            *args: The method's arguments.
+            **kwargs: The method's keyword arguments.
+
+        Returns:
+            A result for each env.
+
+        Raises:
+            ValueError: If `name` is "reset", "step" or "close", as in `AsyncVectorEnv`.
+        """
+        if name in ("reset", "step", "close"):
+            raise ValueError(f"call({name!r}) is not supported: use {name}() on the vector env")
+        if name in self._per_env_attributes:
+            return self._per_env_attributes[name]
+        if name == "np_random_seed" and self.has_reset:
+            return tuple(self.core.engine.seeds.tolist())
+        value = getattr(self, f"single_{name}" if name in ("observation_space", "action_space") else name)
+        value = value(*args, **kwargs) if callable(value) else value
+        if name == "get_game_state":
+            return tuple({key: column.item(i) for key, column in value.items()} for i in range(self.num_envs))
+        is_per_env = (name == "render" or name in self.game.options) and isinstance(value, tuple)
+        return value if is_per_env else (value,) * self.num_envs
+
+    def get_attr(self, name: str) -> tuple[Any, ...]:
+        """Return the attribute `name` of each env."""
+        return self.call(name)
+
+    def set_attr(self, name: str, values: Any) -> None:
+        """Set an attribute of each env. An option such as `pipe_gap` holds from each env's next episode.
+
+        Args:
+            name: The attribute.
+            values: A list or a tuple with a value for each env, or one value for all.
+
+        Raises:
+            AttributeError: If `name` is a keyword that cannot change.
+            ValueError: If a value is invalid, or the values differ for an attribute that all envs share.
+        """
+        values = tuple(values) if isinstance(values, list | tuple) else (values,) * self.num_envs
+        if len(values) != self.num_envs:
+            raise ValueError(f"values must have length num_envs={self.num_envs}, not {len(values)}")
+        if name in self.game.options:
+            setattr(self, name, values[0] if np.ndim(values[0]) == 1 else values)
+        elif not (hasattr(self, name) or hasattr(type(self), name)):
+            self._per_env_attributes[name] = values
+        elif all(value is values[0] or value == values[0] for value in values):
+            setattr(self, name, values[0])
+        else:
+            raise ValueError(f"all envs share {name}, so its values must be equal, not {values!r}")
 
     def render(self) -> Any:
         return tuple(self.core.render_rgb(self.core.indices)) if self.render_mode == "rgb_array" else None
@@ -190,7 +238,7 @@ class GameVectorEnv(VectorEnvAttributes, VectorEnv[np.ndarray, Any, np.ndarray])
         core = self.core
         core.require_reset("step")
         result = core.engine.step(indices, validation.to_action_array(actions, len(indices)), autoreset)
-        if self.render_mode == "human":
+        if self._render_mode == "human":
             core.render_human(self.metadata["render_fps"])
         # As bytes, `restarted` holds HistoryOp.PUSH or HistoryOp.RESET.
         return core.observe(indices, result.restarted.view(np.uint8)) if core.pixels else result.states, result

@@ -1,52 +1,106 @@
 """The native engine: one record for each env, and one compiled call for the batch."""
 
-import functools
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium.error import ResetNeeded
 from numpy.typing import DTypeLike
 
 from flappy_gym import validation
-from flappy_gym.engines.base import EngineConfig, StepResult
 from flappy_gym.engines.episode import DRAW_COURSE, StepParameters, reset_env, step_env
-from flappy_gym.engines.records import create_records, get_array, records_from_dict, records_to_dict, require_range
 from flappy_gym.games import GameSpec
 from flappy_gym.games.rules import get_kernel, observe
 from flappy_gym.rendering.renderer import Renderer
 from flappy_gym.rendering.view import View
 
+NO_LIMIT = -1
+_NO_COURSES = np.empty(0, np.int64)
 
-class NativeEngine:
-    """Implements `Engine` with the game's compiled rules."""
+
+class EngineConfig(NamedTuple):
+    """The validated keywords that determine an episode."""
+
+    options: Mapping[str, int]  # every option of the game, as given to the constructor
+    course_set: np.ndarray  # from `encode_course_set`
+    rewards: Mapping[str, float]
+    frame_skip: int
+    max_steps: int  # or NO_LIMIT
+    theme: int  # an index into THEMES
+
+    @property
+    def step_parameters(self) -> tuple[int, float, float, float]:
+        """The argument of `step_env` and `compute_reward`."""
+        return self.frame_skip, self.rewards["positive"], self.rewards["loss"], self.rewards["tick"]
+
+
+class StepResult(NamedTuple):
+    """The result of a step, in newly allocated arrays with a row for each env that took it.
+
+    Attributes:
+        states: float32 state vectors.
+        rewards: float64.
+        terminated: bool.
+        truncated: bool.
+        scores: int64.
+        courses: int64.
+        restarted: bool. True where next-step autoreset started an episode in place of the step.
+    """
+
+    states: np.ndarray
+    rewards: np.ndarray
+    terminated: np.ndarray
+    truncated: np.ndarray
+    scores: np.ndarray
+    courses: np.ndarray
+    restarted: np.ndarray
+
+
+class Engine:
+    """A batch of envs of one game. `indices` is always an int64 array of valid indices, which the caller checks.
+
+    Attributes:
+        records: Each env's state, of dtype `game.record`, for heuristics to read.
+        scores: A view of each env's score. `courses` and `seeds` are similar views.
+        next_options: The value of each assignable option for each env's next episode.
+    """
+
+    extra_bytes_per_env = 64  # beside its record: a step's results
 
     def __init__(self, game: GameSpec, config: EngineConfig, num_envs: int) -> None:
         self.game, self.config = game, config
-        self.records = create_records(game, config.options, num_envs)
-        assignable = [name for name, option in game.options.items() if option.assignable]
-        self._next_options = {name: self.records[name].copy() for name in assignable}
-        self._has_pending_options = False  # whether a record may differ from `_next_options`
-        self._state_size = len(game.state_names)
-        self._step_parameters = config.step_parameters
-        self._load_kernels()
+        self.records = records = create_records(game, config.options, num_envs)
+        self.next_options = {name: records[name].copy() for name in game.options if game.options[name].assignable}
+        self.__setstate__({})
 
-    @staticmethod
-    def get_bytes_per_env(game: GameSpec) -> int:
-        return game.record.itemsize + 64  # with a step's results
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: vars(self)[name] for name in ("game", "config", "records", "next_options")}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        for name, value in state.items():
+            setattr(self, name, value)
+        game, config = self.game, self.config
+        # Numba dispatches twice as fast on the dtype object that it saw first as on an equal copy.
+        self.records = records = self.records.view(game.record)
+        self.scores, self.courses, self.seeds = records["score"], records["course"], records["seed"]
+        self._has_pending_options = True  # whether a record may differ from `next_options`
+        self._state_size, self._step_parameters = len(game.state_names), config.step_parameters
+        self._reset, self._observe = get_kernel(_reset, game), get_kernel(_observe, game)
+        self._step, self._step_one = get_kernel(_step, game), get_kernel(_step_one, game)
+        self._renderer = Renderer(game, game.get_properties(config.options), config.theme)
 
     def seed(self, indices: np.ndarray, seeds: np.ndarray) -> None:
-        self.records["seed"][indices] = seeds
+        """Rewind each env to the start of the sequence of courses of its uint64 seed."""
+        self.seeds[indices] = seeds
         self.records["games"][indices] = 0
 
-    def get_option(self, name: str) -> np.ndarray:
-        return self._next_options[name].copy()
-
     def set_option(self, name: str, values: np.ndarray) -> None:
-        self._next_options[name][:] = values
+        """Set an assignable option, with a value for each env, from each env's next episode on."""
+        self.next_options[name][:] = values
         self._has_pending_options = True
 
     def reset(self, indices: np.ndarray, overrides: Mapping[str, np.ndarray] | None = None) -> None:
+        """Start an episode in each env. `overrides` sets "course" or an option for it, with a value per index."""
         if self._has_pending_options:
             self._apply_pending_options(indices)
         courses = _NO_COURSES
@@ -56,9 +110,10 @@ class NativeEngine:
             else:
                 self.records[name][indices] = values
                 self._has_pending_options = True
-        self._kernels.reset(self.records, indices, courses, self.config.course_set)
+        self._reset(self.records, indices, courses, self.config.course_set)
 
     def step(self, indices: np.ndarray, actions: np.ndarray, autoreset: bool) -> StepResult:
+        """Apply int64 `actions[i]` in env `indices[i]`. On an error, no env has changed."""
         count, empty, config = len(indices), np.empty, self.config
         if self._has_pending_options and autoreset and not (is_playing := self.records["playing"][indices]).all():
             validation.validate_actions(actions, count)
@@ -73,85 +128,46 @@ class NativeEngine:
             empty(count, bool),
         )
         parameters, records = self._step_parameters, self.records
-        if not self._kernels.step(
+        if not self._step(
             records, indices, actions, autoreset, parameters, config.max_steps, config.course_set, *arrays
         ):
             validation.validate_actions(actions, count)
-            done_indices = indices[~records["playing"][indices]]
-            raise ResetNeeded(
-                f"the episodes of envs {done_indices.tolist()} are done: reset them before the next step"
-            )
+            done_indices = indices[~records["playing"][indices]].tolist()
+            raise ResetNeeded(f"the episodes of envs {done_indices} are done: reset them before the next step")
         return StepResult._make(arrays)
 
     def step_one(self, action: int, state: np.ndarray) -> tuple[float, bool, int, int]:
+        """Step env 0 and write its state vector to `state`. Return the reward, terminated, score and course."""
         return self._step_one(self.records, action, self._step_parameters, state)
 
     def get_states(self, indices: np.ndarray, dtype: DTypeLike = np.float32) -> np.ndarray:
         states = np.empty((len(indices), self._state_size), dtype)
-        self._kernels.observe(self.records, indices, states)
+        self._observe(self.records, indices, states)
         return states
 
     def render(self, indices: np.ndarray, view: View) -> np.ndarray:
+        """Return `view` of the current frames, in a newly allocated array."""
         return self._renderer.render(self.records, indices, view)
 
-    def state_dict(self) -> dict[str, np.ndarray]:
-        return records_to_dict(self.records) | {
-            f"next_{name}": self.get_option(name) for name in self._next_options
-        }
-
-    def load_state_dict(self, state: Mapping[str, np.ndarray]) -> None:
-        records = records_from_dict(state, self.game, self.config.options, len(self.records))
-        next_options = {name: get_array(state, f"next_{name}", records[name]) for name in self._next_options}
-        for name, values in next_options.items():
-            require_range(name, values, self.game.options[name].low, self.game.options[name].high)
-        self.records[:] = records
-        for name, values in next_options.items():
-            self.set_option(name, values)
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {
-            name: value for name, value in vars(self).items() if name not in ("_kernels", "_step_one", "_renderer")
-        }
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        # Numba dispatches twice as fast on the dtype object that it saw first as on an equal copy.
-        self.records = self.records.view(self.game.record)
-        self._load_kernels()
-
-    def _load_kernels(self) -> None:
-        self._kernels = _Kernels(self.game)
-        self._step_one = get_kernel(_step_one, self.game)
-        self._renderer = Renderer(self.game, self.game.get_properties(self.config.options), self.config.theme)
+    def get_arrays(self) -> dict[str, np.ndarray]:
+        """Return a writable view of everything that determines future steps."""
+        self._has_pending_options = True
+        fields = {name: self.records[name] for name in self.records.dtype.names}
+        return fields | {f"next_{name}": values for name, values in self.next_options.items()}
 
     def _apply_pending_options(self, indices: np.ndarray) -> None:
-        for name, values in self._next_options.items():
+        self._has_pending_options = False
+        for name, values in self.next_options.items():
             self.records[name][indices] = values[indices]
-        self._has_pending_options = any(
-            (self.records[name] != values).any() for name, values in self._next_options.items()
-        )
+            self._has_pending_options |= bool((self.records[name] != values).any())
 
 
-_NO_COURSES = np.empty(0, np.int64)
-
-
-class _Kernels:
-    """Creates each kernel on first use, since hashing its dependencies takes a millisecond or two."""
-
-    def __init__(self, game: GameSpec) -> None:
-        self._game = game
-
-    @functools.cached_property
-    def reset(self) -> Callable[..., None]:
-        return get_kernel(_reset, self._game)
-
-    @functools.cached_property
-    def observe(self) -> Callable[..., None]:
-        return get_kernel(_observe, self._game)
-
-    @functools.cached_property
-    def step(self) -> Callable[..., bool]:
-        return get_kernel(_step, self._game)
+def create_records(game: GameSpec, options: Mapping[str, int], num_envs: int) -> np.ndarray:
+    """Return zeroed records that hold `options`."""
+    records = np.zeros(num_envs, game.record)
+    for name in options.keys() & set(game.record.names or ()):
+        records[name] = options[name]
+    return records
 
 
 def _reset(records: np.ndarray, indices: np.ndarray, courses: np.ndarray, course_set: np.ndarray) -> None:

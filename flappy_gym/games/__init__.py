@@ -1,10 +1,9 @@
 """The description of a game, and the registry of games. Importing this package does not import Numba."""
 
-from flappy_gym.games.registry import MAX_EPISODE_STEPS, get_game, get_game_names, register_game
+from flappy_gym.games.registry import get_game, get_game_names
 from flappy_gym.games.spec import GameOption, GameProperties, GameSpec, Palette, SpriteSheet, make_record_dtype
 
 __all__ = [
-    "MAX_EPISODE_STEPS",
     "GameOption",
     "GameProperties",
     "GameSpec",
@@ -13,5 +12,4 @@ __all__ = [
     "get_game",
     "get_game_names",
     "make_record_dtype",
-    "register_game",
 ]

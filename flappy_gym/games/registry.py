@@ -1,7 +1,6 @@
 """The registry of games."""
 
 import copyreg
-import dataclasses
 import functools
 import pkgutil
 from collections.abc import Callable
@@ -13,6 +12,7 @@ from flappy_gym import validation
 from flappy_gym.games.spec import GameSpec
 
 MAX_EPISODE_STEPS = 10_000
+BUILTIN_GAMES = ("FlappyBird", "Pixelcopter")
 
 _GAMES: dict[str, GameSpec | str] = {}
 
@@ -76,9 +76,7 @@ def _reduce_game(spec: GameSpec) -> tuple[Callable[..., GameSpec], tuple[Any, ..
     """Pickle a registered game by name, since the functions of a plugin file are not importable."""
     if is_registered(spec):
         return get_game, (spec.name,)
-    return functools.partial(
-        GameSpec, **{field.name: getattr(spec, field.name) for field in dataclasses.fields(spec)}
-    ), ()
+    return functools.partial(GameSpec, **vars(spec)), ()
 
 
 copyreg.pickle(GameSpec, _reduce_game)

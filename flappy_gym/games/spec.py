@@ -28,7 +28,7 @@ COMMON_FIELDS = (
     ("dead", np.bool_),
     ("playing", np.bool_),
 )
-# These are the envs' own keywords and attributes.
+# These, and the names of the envs' properties and methods, are not available to options.
 _RESERVED_OPTION_NAMES = {
     *dict(COMMON_FIELDS),
     *("game", "pixels", "rewards", "frame_skip", "preprocess", "engine", "theme", "render_mode", "render_scale"),
@@ -177,30 +177,28 @@ class GameSpec:
         if not (isinstance(self.name, str) and self.name.isascii() and self.name.isidentifier()):
             raise ValueError(f"a game's name must be an ASCII identifier, not {self.name!r}")
         fields = getattr(self.record, "fields", None) or {}
-        if self.record.hasobject or any(
-            name not in fields or fields[name][0] != kind for name, kind in COMMON_FIELDS
-        ):
-            raise ValueError(
-                f"{self.name}: record must be a numeric dtype from make_record_dtype, not {self.record}"
-            )
+        if self.record.hasobject or any(fields.get(name, [None])[0] != dtype for name, dtype in COMMON_FIELDS):
+            raise ValueError(f"{self.name}: record must be a numeric dtype from make_record_dtype: {self.record}")
         for theme in self.themes:
             validation.validate_choice("each of themes", theme, THEMES)
         for name, option in self.options.items():
-            if name in _RESERVED_OPTION_NAMES or not name.isidentifier():
+            if name in _RESERVED_OPTION_NAMES or name.endswith("_space") or not name.isidentifier():
                 raise ValueError(f"{self.name}: {name!r} cannot be the name of an option")
             validation.validate_int(f"the default of {name}", option.default, option.low, option.high)
             if name in fields or option.assignable:
-                kind: Any = fields[name][0] if name in fields else np.dtype(object)
-                if (
-                    kind.kind not in "iu"
-                    or not np.iinfo(kind).min <= option.low <= option.high <= np.iinfo(kind).max
-                ):
-                    raise ValueError(
-                        f"{self.name}: option {name} needs an integer field for {option.low} to {option.high}"
-                    )
+                limits = np.iinfo(fields[name][0]) if name in fields and fields[name][0].kind in "iu" else None
+                if not (limits and limits.min <= option.low <= option.high <= limits.max):
+                    raise ValueError(f"{self.name}: option {name} needs an integer field that holds its range")
 
     def __deepcopy__(self, memo: object) -> GameSpec:
         return self  # it is immutable, and kernels are cached by its identity
+
+    def validate_option(self, name: str, value: object, parameter: str | None = None) -> int:
+        """Return the value of the option `name`, or raise a ValueError that names `parameter` or the option."""
+        if (option := self.options.get(name)) is None:
+            names = ", ".join(self.options) or "none"
+            raise ValueError(f"{parameter or name} is not an option of {self.name}, which has {names}")
+        return validation.validate_int(parameter or name, value, option.low, option.high)
 
     def resolve_options(self, options: Mapping[str, object]) -> dict[str, int]:
         """Validate `options` and add the defaults of those left out.
@@ -214,17 +212,14 @@ class GameSpec:
             raise TypeError(
                 f"{self.name} got an unexpected keyword argument {unknown[0]!r}; its options: {[*self.options]}"
             )
-        return {
-            name: validation.validate_int(name, options.get(name, option.default), option.low, option.high)
-            for name, option in self.options.items()
-        }
+        defaults = {name: option.default for name, option in self.options.items()}
+        return {name: self.validate_option(name, value) for name, value in (defaults | dict(options)).items()}
 
     def get_properties(self, options: Mapping[str, object] | None = None) -> GameProperties:
         """Return the screen shape, state bounds, tick rate and pipelines under `options` and the defaults."""
         resolved = self.resolve_options(options or {})
-        return _configure(
-            self, **{name: value for name, value in resolved.items() if not self.options[name].assignable}
-        )
+        fixed_options = {name: value for name, value in resolved.items() if not self.options[name].assignable}
+        return _configure(self, **fixed_options)
 
 
 @functools.lru_cache(maxsize=64)

@@ -7,7 +7,7 @@ import numpy as np
 
 from flappy_gym import validation
 from flappy_gym.games import GameSpec, get_game
-from flappy_gym.games.flappybird.heuristics import advise_gap, advise_projection
+from flappy_gym.games.flappybird.dynamics import advise_gap, advise_projection
 from flappy_gym.heuristics.planner import advise_steer, plan_actions
 
 # A registered name, or a function from the state vector to 1 (flap), 0 (do not) or None (no advice).

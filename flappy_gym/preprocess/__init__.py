@@ -4,7 +4,6 @@ from flappy_gym.preprocess.base import AnyStep, HistoryOp, Step, TemporalStep
 from flappy_gym.preprocess.color import Binarise, Grayscale
 from flappy_gym.preprocess.geometry import ChannelOrder, Crop, Resize, Subsample
 from flappy_gym.preprocess.parsing import get_step_names, parse_pipeline, register_step
-from flappy_gym.preprocess.pipeline import Pipeline, fuse_leading_transforms
 from flappy_gym.preprocess.temporal import Difference, Stack
 
 __all__ = [
@@ -15,13 +14,11 @@ __all__ = [
     "Difference",
     "Grayscale",
     "HistoryOp",
-    "Pipeline",
     "Resize",
     "Stack",
     "Step",
     "Subsample",
     "TemporalStep",
-    "fuse_leading_transforms",
     "get_step_names",
     "parse_pipeline",
     "register_step",

@@ -1,11 +1,12 @@
 """The base classes of preprocessing steps."""
 
-import dataclasses
 from abc import ABC, abstractmethod
-from typing import Any, Final
+from typing import Final
 
 import numpy as np
 from gymnasium.spaces import Box
+
+type History = tuple[np.ndarray, ...]  # the ring buffer of each env's frames, and each env's frame count
 
 
 class Step(ABC):
@@ -52,23 +53,11 @@ class TemporalStep(ABC):
     def space(self, space: Box) -> Box: ...
 
     @abstractmethod
-    def __call__(
-        self,
-        frames: np.ndarray,
-        indices: np.ndarray,
-        ops: np.ndarray,
-        ring_buffer: np.ndarray,
-        frame_counts: np.ndarray,
-    ) -> np.ndarray:
+    def __call__(self, frames: np.ndarray, indices: np.ndarray, ops: np.ndarray, history: History) -> np.ndarray:
         """Add `frames[i]` to the history of env `indices[i]` according to `ops[i]`, and return the outputs."""
 
 
 AnyStep = Step | TemporalStep
-
-
-def get_step_attributes(step: AnyStep) -> dict[str, Any]:
-    fields = dataclasses.fields(step) if dataclasses.is_dataclass(step) else ()
-    return {field.name: getattr(step, field.name) for field in fields} | vars(step)
 
 
 def get_image_size(step: Step, shape: tuple[int, ...]) -> tuple[int, int]:

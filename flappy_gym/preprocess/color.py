@@ -7,8 +7,7 @@ import numpy as np
 from gymnasium.spaces import Box
 
 from flappy_gym import validation
-from flappy_gym.games import Palette
-from flappy_gym.games.flappybird import PALETTE
+from flappy_gym.games import Palette, get_game
 from flappy_gym.kernels.jit import kernel
 from flappy_gym.kernels.parallel import parallel_apply
 from flappy_gym.preprocess.base import Step
@@ -17,13 +16,11 @@ _NO_COLOR = -1  # Numba cannot index an empty tuple
 
 
 class ColorStep(Step):
-    @property
-    def max_value(self) -> int:
-        return 255
+    value = 255  # the highest output
 
     def space(self, space: Box) -> Box:
         self._validate_input(space.shape, space.low.dtype)
-        return Box(0, self.max_value, space.shape[:2], np.uint8)
+        return Box(0, self.value, space.shape[:2], np.uint8)
 
     def __call__(self, frames: np.ndarray) -> np.ndarray:
         self._validate_input(frames.shape[1:], frames.dtype)
@@ -68,15 +65,8 @@ class Binarise(ColorStep):
         if not isinstance(self.palette, Palette | None):
             raise ValueError(f"Binarise's palette must be a flappy_gym.games.Palette, not {self.palette!r}")
 
-    @property
-    def max_value(self) -> int:
-        return self.value
-
-    def get_palette(self) -> Palette:
-        return self.palette or PALETTE
-
     def _convert(self, out: np.ndarray, frames: np.ndarray) -> None:
-        palette = self.get_palette()
+        palette = self.palette or get_game("FlappyBird").palette or Palette()
         foreground, background = palette.foreground or (_NO_COLOR,), palette.background or (_NO_COLOR,)
         _binarise(frames.ravel(), out.ravel(), self.value, foreground, background, int(palette.min_red_minus_blue))
 
@@ -89,12 +79,7 @@ def _grayscale(rgb: np.ndarray, out: np.ndarray) -> None:
 
 @kernel
 def _binarise(
-    rgb: np.ndarray,
-    out: np.ndarray,
-    value: int,
-    foreground: tuple[int, ...],
-    background: tuple[int, ...],
-    min_red_minus_blue: int,
+    rgb: np.ndarray, out: np.ndarray, value: int, foreground: tuple, background: tuple, min_red_minus_blue: int
 ) -> None:
     for i in range(len(out)):
         red, green, blue = np.int32(rgb[3 * i]), np.int32(rgb[3 * i + 1]), np.int32(rgb[3 * i + 2])

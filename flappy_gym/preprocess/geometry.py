@@ -13,15 +13,13 @@ from flappy_gym.rendering.resampling import resize
 from flappy_gym.rendering.view import select_pixels
 
 
-class Rearrangement(Step):
-    """A step that only selects or moves values, so the bounds of its input carry over."""
-
-    def space(self, space: Box) -> Box:
-        low, high = self(np.stack([space.low, space.high]))
-        return Box(low, high, dtype=low.dtype.type)
+def _transform_bounds(step: Step, space: Box) -> Box:
+    """Return the output space of a step that only selects or moves values."""
+    low, high = step(np.stack([space.low, space.high]))
+    return Box(low, high, dtype=low.dtype.type)
 
 
-class Selection(Rearrangement):
+class Selection(Step):
     """A step that keeps a slice of the rows and a slice of the columns."""
 
     @property
@@ -29,10 +27,10 @@ class Selection(Rearrangement):
     def slices(self) -> tuple[slice, slice]: ...
 
     def space(self, space: Box) -> Box:
-        for size, kept in zip(get_image_size(self, space.shape), self.slices, strict=True):
-            if (kept.start or 0) >= size or (kept.stop or 0) > size:
+        for size, selection in zip(get_image_size(self, space.shape), self.slices, strict=True):
+            if (selection.start or 0) >= size or (selection.stop or 0) > size:
                 raise ValueError(f"{self} does not fit in an image of shape {space.shape}")
-        return super().space(space)
+        return _transform_bounds(self, space)
 
     def __call__(self, frames: np.ndarray) -> np.ndarray:
         return select_pixels(frames, *self.slices)
@@ -101,9 +99,8 @@ class Resize(Step):
 
     def __post_init__(self) -> None:
         for name in ("height", "width"):
-            object.__setattr__(
-                self, name, validation.validate_int(f"Resize's {name}", getattr(self, name), 1, MAX_SCREEN_SIDE)
-            )
+            size = validation.validate_int(f"Resize's {name}", getattr(self, name), 1, MAX_SCREEN_SIDE)
+            object.__setattr__(self, name, size)
 
     def space(self, space: Box) -> Box:
         get_image_size(self, space.shape)
@@ -116,7 +113,7 @@ class Resize(Step):
 
 
 @dataclass(frozen=True)
-class ChannelOrder(Rearrangement):
+class ChannelOrder(Step):
     """Moves the axis of the colors or of the stacked frames. A gray image gains that axis.
 
     A stack of color frames gets one axis for both, oldest frame first, as from SB3's `VecFrameStack`.
@@ -133,7 +130,7 @@ class ChannelOrder(Rearrangement):
     def space(self, space: Box) -> Box:
         if len(space.shape) not in (2, 3, 4):
             raise ValueError(f"{self} takes an image or a stack of images, not shape {space.shape}")
-        return super().space(space)
+        return _transform_bounds(self, space)
 
     def __call__(self, frames: np.ndarray) -> np.ndarray:
         axis = 1 if self.order == "first" else 3

@@ -40,20 +40,7 @@ def get_step_names() -> tuple[str, ...]:
 def parse_pipeline(
     preprocess: PipelineLike, game: GameSpec, options: Mapping[str, object] | None = None
 ) -> tuple[AnyStep, ...]:
-    """Convert the `preprocess=` keyword to steps.
-
-    Args:
-        preprocess: The name of one of the game's pipelines, a list of steps, or such a list as text.
-        game: The game, which provides the named pipelines and the palette of `Binarise`.
-        options: The game's options, on which a named pipeline may depend.
-
-    Raises:
-        ValueError: If `preprocess` is invalid.
-
-    >>> from flappy_gym import games
-    >>> parse_pipeline("Subsample(2), Grayscale()", games.get_game("Pixelcopter"))
-    (Subsample(rows=2, columns=None), Grayscale())
-    """
+    """Convert the `preprocess=` keyword to steps. A named pipeline may depend on the game's `options`."""
     if preprocess is None:
         return ()
     named = game.get_properties(options).pipelines

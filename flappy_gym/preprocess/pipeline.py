@@ -1,4 +1,4 @@
-"""Runs steps in order, and hands the leading ones to the renderer."""
+"""Runs steps in order, and fuses the leading ones into the renderer."""
 
 import dataclasses
 from collections.abc import Mapping, Sequence
@@ -62,28 +62,20 @@ def fuse_leading_transforms(steps: Sequence[AnyStep], screen: Box) -> tuple[View
     return view, space, ()
 
 
-def _normalize_range(kept: range) -> range:
+def _normalize_range(selection: range) -> range:
     """The atlas stores each sprite once for each unit of the step, so a single line gets a step of 1."""
-    return kept if len(kept) > 1 else range(kept.start, kept.start + 1)
+    return selection if len(selection) > 1 else range(selection.start, selection.start + 1)
 
 
 def compute_spaces(steps: Sequence[AnyStep], space: Box, num_envs: int, bytes_per_env: int = 0) -> list[Box]:
-    """Return the input space of each step, then the output space.
-
-    Raises:
-        MemoryError: If the frames and histories of `num_envs` envs, with `bytes_per_env` more for each, exceed the
-            memory limit. A space is as large as an observation, so this is checked before building each one.
-    """
+    """Return each step's input space, then the output space. Raise MemoryError before building too large a one."""
     description = f"a batch of {num_envs:,} envs" + (f" with {', '.join(map(str, steps))}" if steps else "")
     spaces, size = [space], num_envs * (bytes_per_env + space.low.nbytes)
     for step in steps:
         history_size = step.depth * space.low.nbytes if isinstance(step, TemporalStep) else 0
         size += num_envs * history_size
-        resources.require_memory(
-            description,
-            size
-            + history_size * (_BOX_ARRAY_COUNT + num_envs * (1 + _OUTPUT_COPY_COUNT) * isinstance(step, Stack)),
-        )
+        output_count = num_envs * (1 + _OUTPUT_COPY_COUNT) * isinstance(step, Stack)
+        resources.require_memory(description, size + history_size * (_BOX_ARRAY_COUNT + output_count))
         spaces.append(space := step.space(space))
         if not isinstance(space, Box):
             raise TypeError(f"{step}.space must return a Box, not {space!r}")
@@ -93,13 +85,7 @@ def compute_spaces(steps: Sequence[AnyStep], space: Box, num_envs: int, bytes_pe
 
 
 class Pipeline:
-    """Steps applied in order to the frames of `num_envs` envs, with the history that they need.
-
-    Args:
-        steps: The steps.
-        spaces: The result of `compute_spaces` for them.
-        num_envs: The number of histories.
-    """
+    """Steps applied in order to the frames of `num_envs` envs. `spaces` is the result of `compute_spaces`."""
 
     def __init__(self, steps: Sequence[AnyStep], spaces: Sequence[Box], num_envs: int) -> None:
         # Each stage: the step, its history, and the space to check a custom step's output against.
@@ -118,7 +104,7 @@ class Pipeline:
     def __call__(self, frames: np.ndarray, indices: np.ndarray, ops: np.ndarray) -> np.ndarray:
         """Process `frames[i]` for env `indices[i]`. `ops` holds a uint8 `HistoryOp` for each."""
         for step, history, space in self._stages:
-            frames = step(frames, indices, ops, *history) if history else step(frames)  # type: ignore[call-arg]
+            frames = step(frames, indices, ops, history) if history else step(frames)  # type: ignore[call-arg]
             if space is not None and (frames.shape, frames.dtype) != ((len(indices), *space.shape), space.dtype):
                 raise ValueError(
                     f"{step} returned {frames.dtype} {frames.shape} for {len(indices)} frames, "

@@ -1,6 +1,5 @@
-"""What the wrappers share."""
+"""The base classes of the wrappers."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import gymnasium
@@ -10,39 +9,45 @@ from gymnasium.utils import RecordConstructorArgs
 from gymnasium.vector import VectorEnv, VectorWrapper
 
 from flappy_gym import validation
-from flappy_gym.config import Seed
+from flappy_gym.config import Info, Seed
 from flappy_gym.heuristics import Heuristic, compute_influence
-from flappy_gym.serialization import SerializableEnvSpec
+from flappy_gym.serialization import SerializableEnvSpec, decode_keyword
 
 
-class DispatchingWrapper(gymnasium.Wrapper, RecordConstructorArgs):
+class DispatchingWrapper(RecordConstructorArgs, gymnasium.Wrapper):
     """A wrapper of a single env, whose constructor returns the equivalent vector wrapper for a vector env."""
+
+    _vector_class: type[VectorWrapper]
 
     def __new__(cls, env: Any = None, *args: Any, **kwargs: Any) -> Any:
         return cls._wrap_vector_env(env, *args, **kwargs) if isinstance(env, VectorEnv) else super().__new__(cls)
 
     @classmethod
     def _wrap_vector_env(cls, env: VectorEnv, *args: Any, **kwargs: Any) -> VectorWrapper:
-        raise NotImplementedError
+        return cls._vector_class(env, *args, **kwargs)
 
     @property
     def spec(self) -> EnvSpec | None:  # type: ignore[override]
         return SerializableEnvSpec.from_spec(super().spec)
 
 
-def get_reset_mask(options: Mapping[str, Any] | None, num_envs: int) -> np.ndarray:
+def get_reset_mask(options: Info | None, num_envs: int) -> np.ndarray:
     return np.asarray((options or {}).get("reset_mask", np.ones(num_envs, bool)))
 
 
-class InfluenceSchedule:
+class AdviceMixin(RecordConstructorArgs):
     """The assignable attributes `influence`, `decay` and `episode_count`, and the read-only `heuristic`."""
 
-    episode_count = 0
-    _heuristic: Heuristic
+    heuristic = property(lambda self: self._heuristic)
 
-    @property
-    def heuristic(self) -> Heuristic:
-        return self._heuristic
+    def __init__(self, env: Any, heuristic: Heuristic, influence: float, decay: float, **kwargs: Any) -> None:
+        self._heuristic = heuristic = decode_keyword(heuristic)
+        kwargs |= {"heuristic": heuristic, "influence": influence, "decay": decay}
+        RecordConstructorArgs.__init__(self, _disable_deepcopy=True, **kwargs)
+        wrapper_class: Any = VectorWrapper if isinstance(env, VectorEnv) else gymnasium.Wrapper
+        wrapper_class.__init__(self, env)
+        self.influence, self.decay, self.episode_count = influence, decay, 0
+        self._is_acting = np.ones(getattr(env, "num_envs", 1), bool)  # next-step autoreset ignores some actions
 
     @property
     def influence(self) -> float:
@@ -64,21 +69,16 @@ class InfluenceSchedule:
         return compute_influence(self._influence, self._decay, self.episode_count)
 
 
-class VectorAdviceWrapper(InfluenceSchedule, VectorWrapper):
+class VectorAdviceWrapper(AdviceMixin, VectorWrapper):
     """Counts the episodes of all envs toward the decay, and reports each step in `info` in any autoreset mode."""
 
-    def __init__(self, env: VectorEnv, heuristic: Heuristic, influence: float, decay: float) -> None:
-        super().__init__(env)
-        self._heuristic, self.influence, self.decay = heuristic, influence, decay
-        self._is_acting = np.ones(self.num_envs, bool)  # next-step autoreset ignores the action of a done env
-
-    def reset(self, *, seed: Seed = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+    def reset(self, *, seed: Seed = None, options: Info | None = None) -> tuple[Any, Info]:
         mask = get_reset_mask(options, self.num_envs)
         result = self.env.reset(seed=seed, options=options)  # type: ignore[arg-type]
         self._is_acting |= mask
         return result
 
-    def _record_step(self, info: dict[str, Any], entries: Mapping[str, np.ndarray], done: np.ndarray) -> None:
+    def _record_step(self, info: Info, entries: Info, done: np.ndarray) -> None:
         self.episode_count += int(np.count_nonzero(done))
         if "final_info" in info:  # same-step autoreset reports an episode's last step there
             _add_entries(info["final_info"], entries, done)
@@ -88,7 +88,7 @@ class VectorAdviceWrapper(InfluenceSchedule, VectorWrapper):
             self._is_acting = ~done
 
 
-def _add_entries(info: dict[str, Any], entries: Mapping[str, np.ndarray], mask: np.ndarray) -> None:
+def _add_entries(info: Info, entries: Info, mask: np.ndarray) -> None:
     if count := np.count_nonzero(mask):
         for key, values in entries.items():
             info[key], info["_" + key] = values if count == len(mask) else values * mask, mask.copy()

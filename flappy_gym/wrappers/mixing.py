@@ -2,31 +2,42 @@
 
 from typing import Any
 
-import gymnasium
 import numpy as np
 from gymnasium.spaces import Box
-from gymnasium.utils import RecordConstructorArgs
 from gymnasium.vector import VectorEnv
 from gymnasium.vector.utils import batch_space
 from numpy.typing import ArrayLike
 
 from flappy_gym import validation
-from flappy_gym.config import Seed, parse_seeds
+from flappy_gym.config import Info, Seed, parse_seeds
 from flappy_gym.heuristics import RULES, Heuristic
 from flappy_gym.heuristics.mixing import Mixer, MixingResult
-from flappy_gym.serialization import decode_keyword
-from flappy_gym.wrappers.base import DispatchingWrapper, InfluenceSchedule, VectorAdviceWrapper, get_reset_mask
+from flappy_gym.wrappers.base import AdviceMixin, DispatchingWrapper, VectorAdviceWrapper, get_reset_mask
 
 ACTION_KINDS = ("probability", "discrete")
 _ACTION_PROBABILITIES = (np.zeros(1), np.ones(1))
 
 
-class _MixingAttributes:
-    _is_discrete: bool
+class MixingMixin(AdviceMixin):
+    actions = property(lambda self: ACTION_KINDS[self._is_discrete])
 
-    @property
-    def actions(self) -> str:
-        return ACTION_KINDS[self._is_discrete]
+    def __init__(
+        self,
+        env: Any,
+        heuristic: Heuristic = "gap",
+        influence: float = 0.4,
+        decay: float = 1.0,
+        rule: str = "scale",
+        actions: str = "probability",
+    ) -> None:
+        super().__init__(env, heuristic, influence, decay, rule=rule, actions=actions)
+        self.rule, self._mixer = rule, Mixer(env, self.heuristic)
+        self._is_discrete = validation.validate_choice("actions", actions, ACTION_KINDS) == "discrete"
+        if not self._is_discrete:
+            self.action_space: Any = Box(0, 1, (1,), np.float32)
+            if isinstance(env, VectorEnv):
+                self.single_action_space: Any = self.action_space
+                self.action_space = batch_space(self.single_action_space, env.num_envs)
 
     @property
     def rule(self) -> str:
@@ -37,7 +48,26 @@ class _MixingAttributes:
         self._rule = validation.validate_choice("rule", value, RULES)
 
 
-class HeuristicMixing(_MixingAttributes, InfluenceSchedule, DispatchingWrapper):
+class VectorHeuristicMixing(MixingMixin, VectorAdviceWrapper):
+    """`HeuristicMixing` on the native vector env."""
+
+    def reset(self, *, seed: Seed = None, options: Info | None = None) -> tuple[Any, Info]:
+        mask = get_reset_mask(options, self.num_envs)
+        result = super().reset(seed=seed, options=options)
+        self._mixer.sample_counts[parse_seeds(seed, mask)[0]] = 0
+        return result
+
+    def step(self, actions: ArrayLike) -> tuple[Any, Any, Any, Any, Info]:
+        count = len(self._is_acting)
+        p = _to_probabilities(validation.validate_actions(actions, count) if self._is_discrete else actions, count)
+        result = self._mixer(p, self._compute_weight(), self._rule)
+        observations, rewards, terminated, truncated, info = self.env.step(result.action)
+        self._mixer.sample_counts += self._is_acting
+        self._record_step(info, result._asdict(), terminated | truncated)
+        return observations, rewards, terminated, truncated, info
+
+
+class HeuristicMixing(MixingMixin, DispatchingWrapper):
     """Mixes a heuristic's advice into the agent's flap probability, and samples the action from the env's seed.
 
     This is the assistance of Atkinson's thesis (2022). `info` gains `advice`
@@ -58,90 +88,25 @@ class HeuristicMixing(_MixingAttributes, InfluenceSchedule, DispatchingWrapper):
     0.7
     """
 
-    def __init__(
-        self,
-        env: gymnasium.Env,
-        heuristic: Heuristic = "gap",
-        influence: float = 0.4,
-        decay: float = 1.0,
-        rule: str = "scale",
-        actions: str = "probability",
-    ) -> None:
-        heuristic = decode_keyword(heuristic)
-        RecordConstructorArgs.__init__(
-            self, heuristic=heuristic, influence=influence, decay=decay, rule=rule, actions=actions
-        )
-        gymnasium.Wrapper.__init__(self, env)
-        self._heuristic, self.influence, self.decay, self.rule = heuristic, influence, decay, rule
-        self._mixer = Mixer(env, heuristic)
-        self._is_discrete = validation.validate_choice("actions", actions, ACTION_KINDS) == "discrete"
-        if not self._is_discrete:
-            self.action_space = _make_probability_space()
+    _vector_class = VectorHeuristicMixing
 
-    @classmethod
-    def _wrap_vector_env(cls, env: VectorEnv, *args: Any, **kwargs: Any) -> VectorHeuristicMixing:
-        return VectorHeuristicMixing(env, *args, **kwargs)
-
-    def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[Any, dict[str, Any]]:
+    def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
         result = self.env.reset(seed=seed, options=options)
         if seed is not None:
             self._mixer.sample_counts[0] = 0
         return result
 
-    def step(self, action: ArrayLike) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
-        p = (
-            _ACTION_PROBABILITIES[validation.validate_action(action)]
-            if self._is_discrete
-            else _to_probabilities(action, 1)
-        )
+    def step(self, action: ArrayLike) -> tuple[Any, Any, bool, bool, Info]:
+        if self._is_discrete:
+            p = _ACTION_PROBABILITIES[validation.validate_action(action)]
+        else:
+            p = _to_probabilities(action, 1)
         result = self._mixer(p, self._compute_weight(), self._rule)
         entries = dict(zip(MixingResult._fields, map(np.ndarray.item, result), strict=True))
         observation, reward, terminated, truncated, info = self.env.step(entries["action"])
         self._mixer.sample_counts[0] += 1
         self.episode_count += terminated or truncated
         return observation, reward, terminated, truncated, info | entries
-
-
-class VectorHeuristicMixing(_MixingAttributes, VectorAdviceWrapper):
-    """`HeuristicMixing` on the native vector env."""
-
-    def __init__(
-        self,
-        env: VectorEnv,
-        heuristic: Heuristic = "gap",
-        influence: float = 0.4,
-        decay: float = 1.0,
-        rule: str = "scale",
-        actions: str = "probability",
-    ) -> None:
-        super().__init__(env, heuristic, influence, decay)
-        self.rule = rule
-        self._mixer = Mixer(env, heuristic)
-        self._is_discrete = validation.validate_choice("actions", actions, ACTION_KINDS) == "discrete"
-        if not self._is_discrete:
-            self.single_action_space = _make_probability_space()
-            self.action_space = batch_space(self.single_action_space, self.num_envs)
-
-    def reset(self, *, seed: Seed = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
-        mask = get_reset_mask(options, self.num_envs)
-        result = super().reset(seed=seed, options=options)
-        self._mixer.sample_counts[parse_seeds(seed, mask)[0]] = 0
-        return result
-
-    def step(self, actions: ArrayLike) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
-        count = len(self._is_acting)
-        p = _to_probabilities(validation.validate_actions(actions, count) if self._is_discrete else actions, count)
-        result = self._mixer(p, self._compute_weight(), self._rule)
-        observations, rewards, terminated, truncated, info = self.env.step(result.action)
-        self._mixer.sample_counts += self._is_acting
-        self._record_step(info, result._asdict(), terminated | truncated)
-        return observations, rewards, terminated, truncated, info
-
-
-def _make_probability_space() -> Box:
-    return Box(0, 1, (1,), np.float32)
 
 
 def _to_probabilities(values: ArrayLike, count: int) -> np.ndarray:

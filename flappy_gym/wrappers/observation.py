@@ -1,7 +1,6 @@
 """Each preprocessing step as an observation wrapper."""
 
-from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import Any
 
 import gymnasium
 import numpy as np
@@ -12,10 +11,10 @@ from numpy.typing import ArrayLike
 
 from flappy_gym import preprocess
 from flappy_gym.attributes import EnvAttributes
-from flappy_gym.config import Seed
+from flappy_gym.config import Info, Seed
 from flappy_gym.games import Palette
-from flappy_gym.preprocess import AnyStep, HistoryOp, Pipeline
-from flappy_gym.preprocess.pipeline import bind_palette, compute_spaces, validate_step_order
+from flappy_gym.preprocess import AnyStep, HistoryOp
+from flappy_gym.preprocess.pipeline import Pipeline, bind_palette, compute_spaces, validate_step_order
 from flappy_gym.serialization import decode_keyword
 from flappy_gym.vector import batch_box
 from flappy_gym.wrappers.base import DispatchingWrapper, get_reset_mask
@@ -26,8 +25,6 @@ _PUSH, _RESET = np.array([[HistoryOp.PUSH], [HistoryOp.RESET]], np.uint8)
 
 class _StepRunner:
     """Runs one step on the observations of `env`, which may come from any package."""
-
-    step: AnyStep
 
     def __init__(self, env: Any, step: AnyStep, space: gymnasium.Space, num_envs: int) -> None:
         if not isinstance(step, AnyStep):
@@ -42,15 +39,14 @@ class _StepRunner:
         if isinstance(env, EnvAttributes):
             steps[:0], step = env.preprocess_steps, bind_palette(step, env.game, env.core.config.engine.options)
         validate_step_order(steps)
-        self.step, self._shape, self._dtype = step, space.shape, space.dtype
+        self.step: AnyStep = step
+        self._shape, self._dtype = space.shape, space.dtype
         self.pipeline = Pipeline([step], compute_spaces([step], space, num_envs), num_envs)
 
     def __call__(self, frames: ArrayLike, indices: np.ndarray, ops: np.ndarray) -> np.ndarray:
         frames = np.asarray(frames, self._dtype)
         if frames.shape != (len(indices), *self._shape):
-            raise ValueError(
-                f"{self.step} got observations of shape {frames.shape}, expected {(len(indices), *self._shape)}"
-            )
+            raise ValueError(f"{self.step} got observations of shape {frames.shape[1:]}, expected {self._shape}")
         return self.pipeline(frames, indices, ops)
 
 
@@ -65,13 +61,13 @@ class VectorPreprocess(VectorWrapper):
         self._indices = np.arange(env.num_envs)
         self._is_done = np.zeros(env.num_envs, bool)
 
-    def reset(self, *, seed: Seed = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+    def reset(self, *, seed: Seed = None, options: Info | None = None) -> tuple[Any, Info]:
         mask = get_reset_mask(options, self.num_envs)
         frames, info = self.env.reset(seed=seed, options=options)  # type: ignore[arg-type]
         self._is_done[mask] = False
         return self._runner(frames, self._indices, np.where(mask, _RESET, HistoryOp.KEEP).astype(np.uint8)), info
 
-    def step(self, actions: ArrayLike) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
+    def step(self, actions: ArrayLike) -> tuple[Any, Any, Any, Any, Info]:
         frames, rewards, terminated, truncated, info = self.env.step(actions)
         restarted, done = self._is_done, np.logical_or(terminated, truncated).reshape(len(self._indices))
         if "final_obs" in info:  # same-step autoreset: finish the old episodes before the new ones start
@@ -91,8 +87,6 @@ class Preprocess(DispatchingWrapper, gymnasium.ObservationWrapper):
         step: A step from `flappy_gym.preprocess`, or an instance of a custom `Step`.
     """
 
-    _make_step: ClassVar[Callable[..., AnyStep]] = staticmethod(lambda step: step)
-
     def __init__(self, env: gymnasium.Env, step: AnyStep) -> None:
         step = decode_keyword(step)
         RecordConstructorArgs.__init__(self, **({"step": step} if type(self) is Preprocess else vars(step)))
@@ -102,11 +96,11 @@ class Preprocess(DispatchingWrapper, gymnasium.ObservationWrapper):
 
     @classmethod
     def _wrap_vector_env(cls, env: VectorEnv, *args: Any, **kwargs: Any) -> VectorPreprocess:
-        return VectorPreprocess(env, cls._make_step(*args, **kwargs))
+        # A subclass takes the arguments of the step of its name.
+        name = next(base.__name__ for base in cls.__mro__ if base.__module__ == __name__)
+        return VectorPreprocess(env, getattr(preprocess, name, lambda step: step)(*args, **kwargs))
 
-    def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[Any, dict[str, Any]]:
+    def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
         frame, info = self.env.reset(seed=seed, options=options)
         return self._runner(frame[None], _FIRST_ENV, _RESET)[0], info
 
@@ -128,8 +122,6 @@ class Crop(Preprocess):
     (400, 288, 3)
     """
 
-    _make_step = preprocess.Crop
-
     def __init__(
         self, env: gymnasium.Env, top: int = 0, bottom: int | None = None, left: int = 0, right: int | None = None
     ) -> None:
@@ -148,8 +140,6 @@ class Subsample(Preprocess):
     (2, 128, 72, 3)
     """
 
-    _make_step = preprocess.Subsample
-
     def __init__(self, env: gymnasium.Env, rows: int, columns: int | None = None) -> None:
         super().__init__(env, preprocess.Subsample(rows, columns))
 
@@ -166,8 +156,6 @@ class Resize(Preprocess):
     (84, 84, 3)
     """
 
-    _make_step = preprocess.Resize
-
     def __init__(self, env: gymnasium.Env, height: int, width: int) -> None:
         super().__init__(env, preprocess.Resize(height, width))
 
@@ -181,8 +169,6 @@ class Grayscale(Preprocess):
     >>> Grayscale(gymnasium.make("PixelcopterPixels-v0")).observation_space
     Box(0, 255, (48, 48), uint8)
     """
-
-    _make_step = preprocess.Grayscale
 
     def __init__(self, env: gymnasium.Env) -> None:
         super().__init__(env, preprocess.Grayscale())
@@ -200,8 +186,6 @@ class Binarise(Preprocess):
     >>> Binarise(gymnasium.make("PixelcopterPixels-v0")).observation_space
     Box(0, 1, (48, 48), uint8)
     """
-
-    _make_step = preprocess.Binarise
 
     def __init__(
         self, env: gymnasium.Env, value: int = 1, *, palette: Palette | None = None, allow_blended: bool = False
@@ -221,8 +205,6 @@ class Difference(Preprocess):
     Box(-0.5, 1.0, (48, 48), float32)
     """
 
-    _make_step = preprocess.Difference
-
     def __init__(self, env: gymnasium.Env, weight: float = 1.0) -> None:
         super().__init__(env, preprocess.Difference(weight))
 
@@ -238,8 +220,6 @@ class Stack(Preprocess):
     (4, 48, 48)
     """
 
-    _make_step = preprocess.Stack
-
     def __init__(self, env: gymnasium.Env, frames: int = 4) -> None:
         super().__init__(env, preprocess.Stack(frames))
 
@@ -254,8 +234,6 @@ class ChannelOrder(Preprocess):
     >>> ChannelOrder(gymnasium.make("PixelcopterPixels-v0", preprocess="dqn"), "last").observation_space.shape
     (48, 48, 4)
     """
-
-    _make_step = preprocess.ChannelOrder
 
     def __init__(self, env: gymnasium.Env, order: str) -> None:
         super().__init__(env, preprocess.ChannelOrder(order))

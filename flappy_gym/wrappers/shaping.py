@@ -2,19 +2,35 @@
 
 from typing import Any, SupportsIndex
 
-import gymnasium
 import numpy as np
-from gymnasium.utils import RecordConstructorArgs
-from gymnasium.vector import VectorEnv
 from numpy.typing import ArrayLike
 
 from flappy_gym import validation
+from flappy_gym.config import Info
 from flappy_gym.heuristics import Adviser, Heuristic, compute_shaping_reward
-from flappy_gym.serialization import decode_keyword
-from flappy_gym.wrappers.base import DispatchingWrapper, InfluenceSchedule, VectorAdviceWrapper
+from flappy_gym.wrappers.base import AdviceMixin, DispatchingWrapper, VectorAdviceWrapper
 
 
-class HeuristicShaping(InfluenceSchedule, DispatchingWrapper):
+class ShapingMixin(AdviceMixin):
+    def __init__(self, env: Any, heuristic: Heuristic = "gap", influence: float = 0.4, decay: float = 1.0) -> None:
+        super().__init__(env, heuristic, influence, decay)
+        self._adviser = Adviser(env, self.heuristic)
+
+
+class VectorHeuristicShaping(ShapingMixin, VectorAdviceWrapper):
+    """`HeuristicShaping` on the native vector env."""
+
+    def step(self, actions: ArrayLike) -> tuple[Any, Any, Any, Any, Info]:
+        actions = validation.to_action_array(actions, len(self._is_acting))
+        advice, weight = self._adviser(), self._compute_weight()
+        observations, rewards, terminated, truncated, info = self.env.step(actions)
+        shaped_rewards = rewards + compute_shaping_reward(actions, advice, weight) * self._is_acting
+        entries = {"advice": advice, "influence": np.full(len(advice), weight), "unshaped_reward": rewards}
+        self._record_step(info, entries, terminated | truncated)
+        return observations, shaped_rewards, terminated, truncated, info
+
+
+class HeuristicShaping(ShapingMixin, DispatchingWrapper):
     """Adds the advice's weight to the reward of an action that follows it, and subtracts it otherwise.
 
     This is reward shaping as in section 2.3.3 of Atkinson's thesis (2022). Actions are executed unchanged.
@@ -33,45 +49,12 @@ class HeuristicShaping(InfluenceSchedule, DispatchingWrapper):
     (-0.25, 0.0)
     """
 
-    def __init__(
-        self, env: gymnasium.Env, heuristic: Heuristic = "gap", influence: float = 0.4, decay: float = 1.0
-    ) -> None:
-        heuristic = decode_keyword(heuristic)
-        RecordConstructorArgs.__init__(self, heuristic=heuristic, influence=influence, decay=decay)
-        gymnasium.Wrapper.__init__(self, env)
-        self._heuristic, self.influence, self.decay = heuristic, influence, decay
-        self._adviser = Adviser(env, heuristic)
+    _vector_class = VectorHeuristicShaping
 
-    @classmethod
-    def _wrap_vector_env(cls, env: VectorEnv, *args: Any, **kwargs: Any) -> VectorHeuristicShaping:
-        return VectorHeuristicShaping(env, *args, **kwargs)
-
-    def step(self, action: SupportsIndex) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+    def step(self, action: SupportsIndex) -> tuple[Any, float, bool, bool, Info]:
         action, advice, weight = validation.validate_action(action), self._adviser().item(), self._compute_weight()
         observation, reward, terminated, truncated, info = self.env.step(action)
         self.episode_count += terminated or truncated
         entries = {"advice": advice, "influence": weight, "unshaped_reward": reward}
         shaped_reward = float(reward) + compute_shaping_reward(action, advice, weight).item()
         return observation, shaped_reward, terminated, truncated, info | entries
-
-
-class VectorHeuristicShaping(VectorAdviceWrapper):
-    """`HeuristicShaping` on the native vector env."""
-
-    def __init__(
-        self, env: VectorEnv, heuristic: Heuristic = "gap", influence: float = 0.4, decay: float = 1.0
-    ) -> None:
-        super().__init__(env, heuristic, influence, decay)
-        self._adviser = Adviser(env, heuristic)
-
-    def step(self, actions: ArrayLike) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
-        actions, advice, weight = (
-            validation.to_action_array(actions, self.num_envs),
-            self._adviser(),
-            self._compute_weight(),
-        )
-        observations, rewards, terminated, truncated, info = self.env.step(actions)
-        shaped_rewards = rewards + compute_shaping_reward(actions, advice, weight) * self._is_acting
-        entries = {"advice": advice, "influence": np.full(len(advice), weight), "unshaped_reward": rewards}
-        self._record_step(info, entries, terminated | truncated)
-        return observations, shaped_rewards, terminated, truncated, info

@@ -130,8 +130,8 @@ def test_pixel_envs_expose_the_state(game):
     )
     with pytest.raises(ResetNeeded):
         env.unwrapped.get_game_state()
-    for each in (env, envs, reference):
-        each.reset(seed=0)
+    for target in (env, envs, reference):
+        target.reset(seed=0)
     env.step(1)
     envs.step([1, 0])
     expected, state = reference.step(1)[0], env.unwrapped.get_game_state()

@@ -16,7 +16,7 @@ from helpers import IDS, assert_same, collect_rollout, run_python, sample_action
 
 from flappy_gym import GAMES, wrappers
 from flappy_gym.env import GameEnv
-from flappy_gym.games.flappybird.constants import GROUND_ROW
+from flappy_gym.games.flappybird.dynamics import GROUND_ROW
 from flappy_gym.heuristics import Adviser
 from flappy_gym.preprocess import Binarise
 from flappy_gym.vector import GameVectorEnv

@@ -107,12 +107,12 @@ def test_the_steps_agree_with_their_formulas():
 
 
 def test_binarise_keeps_just_the_birds_and_the_pipes_of_every_theme():
-    art = flappybird.sprites.draw_sprites()
+    art = flappybird.scene.draw_sprites()
     assert not Binarise()(np.stack(art.backgrounds)).any()
     for number, sprite in enumerate(art.sprites):
         opaque = sprite[..., 3] > 0
         assert (
-            Binarise()(sprite[None, ..., :3])[0][opaque] == (number >= flappybird.constants.FIRST_PIPE_SPRITE)
+            Binarise()(sprite[None, ..., :3])[0][opaque] == (number >= flappybird.scene.FIRST_PIPE_SPRITE)
         ).all()
 
 
@@ -263,7 +263,7 @@ def test_kernels_reject_frames_of_the_wrong_shape():
     env = gym.wrappers.TransformObservation(
         gym.make("PixelcopterPixels-v0"), lambda frame: frame.repeat(9, 0), None
     )
-    with pytest.raises(ValueError, match=r"expected \(1, 48, 48, 3\)"):
+    with pytest.raises(ValueError, match=r"expected \(48, 48, 3\)"):
         wrappers.Stack(env).reset()
     for step in (Grayscale(), Binarise(), Resize(4, 4)):
         with pytest.raises(ValueError, match="takes"):
@@ -284,7 +284,7 @@ def test_a_subclass_that_overrides_a_built_in_step_is_not_fused():
 
 
 def test_a_registered_step_works_as_text(monkeypatch):
-    monkeypatch.setattr(parsing, "_STEPS", dict(parsing._STEPS))
+    monkeypatch.setattr(parsing, "STEP_CLASSES", dict(parsing.STEP_CLASSES))
     assert preprocess.register_step(Edges) is Edges
     env = gym.make("PixelcopterPixels-v0", preprocess="Grayscale(), Edges(dtype='float32')")
     assert env.unwrapped.preprocess_steps == (Grayscale(), Edges("float32"))

@@ -44,7 +44,7 @@ def assert_survives_json(env):
     restored = gym.make(spec)
     assert spec == env.spec == restored.spec
     assert restored.observation_space == env.observation_space
-    assert_same(*(collect_rollout(each, sample_actions(0, 80), seed=0) for each in (restored, env)))
+    assert_same(*(collect_rollout(target, sample_actions(0, 80), seed=0) for target in (restored, env)))
 
 
 @pytest.mark.parametrize(

@@ -46,11 +46,11 @@ def test_a_list_seeds_each_env():
 
 def test_results_are_newly_allocated():
     envs = gym.make_vec("PixelcopterPixels-v0", 3, preprocess="dqn")
-    kept = [envs.reset(seed=0), envs.step([0, 1, 0])]
-    copies = copy.deepcopy(kept)
+    retained_bytes = [envs.reset(seed=0), envs.step([0, 1, 0])]
+    copies = copy.deepcopy(retained_bytes)
     for actions in sample_actions(0, 50, 3):
         envs.step(actions)
-    assert_same(kept, copies)
+    assert_same(retained_bytes, copies)
 
 
 @pytest.mark.parametrize("actions", [[0, 7], [0, -1], [0.7, 0], [np.nan, 0], [0], [[0], [1]], 1, ["0", "1"]])
@@ -161,9 +161,9 @@ def test_ten_million_steps_leave_memory_flat():
     tracemalloc.start()
     for _ in range(2500):
         envs.step(actions)
-    kept, _ = tracemalloc.get_traced_memory()
+    retained_bytes, _ = tracemalloc.get_traced_memory()
     tracemalloc.stop()
-    assert kept < 50_000
+    assert retained_bytes < 50_000
 
 
 def test_an_env_whose_constructor_raised_can_be_closed():

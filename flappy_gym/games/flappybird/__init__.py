@@ -1,7 +1,7 @@
 """FlappyBird."""
 
-from flappy_gym.games.flappybird import dynamics, heuristics, scene, sprites
-from flappy_gym.games.flappybird.constants import FLAP_SPEED, GROUND_ROW, HEIGHT, MAX_FALL_SPEED, MAX_GAP, WIDTH
+from flappy_gym.games.flappybird import dynamics, scene
+from flappy_gym.games.flappybird.dynamics import FLAP_SPEED, GROUND_ROW, HEIGHT, MAX_FALL_SPEED, MAX_GAP, WIDTH
 from flappy_gym.games.spec import THEMES, TICKS_PER_SECOND, GameOption, GameProperties, GameSpec, Palette
 
 # Birds and pipes have much more red than blue, in our sprites and in PLE's. The listed colors are the exceptions:
@@ -20,7 +20,7 @@ def configure(width: int, height: int, fps: int) -> GameProperties:
         state_high=(400, MAX_FALL_SPEED, 309, 242, GROUND_ROW, 453, 242, GROUND_ROW),
         ticks_per_second=fps,
         screen_shape=(height, width),
-        load_sprites=sprites.draw_sprites,
+        load_sprites=scene.draw_sprites,
         pipelines={
             "dqn": "Subsample(4), Grayscale(), Stack(4)",
             "difference": "Crop(bottom=400), Subsample(4), Binarise(), Difference()",
@@ -54,7 +54,7 @@ GAME = GameSpec(
     build_draw_list=scene.build_draw_list,
     themes=THEMES,
     palette=PALETTE,
-    heuristic_action=heuristics.heuristic_action,
+    heuristic_action=dynamics.heuristic_action,
     hash_state=dynamics.hash_state,
     validate_records=dynamics.validate_records,
 )

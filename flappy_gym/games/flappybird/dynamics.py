@@ -1,27 +1,31 @@
-"""FlappyBird by PLE's rules, oddities included."""
+"""FlappyBird by PLE's rules, oddities included, and its heuristics."""
 
 import numpy as np
 
-from flappy_gym.games.flappybird.constants import (
-    BIRD_HEIGHT,
-    CLEARED_X,
-    FIRST_PIPE_X,
-    FLAP_SPEED,
-    GROUND_Y,
-    HEIGHT,
-    MAX_FALL_SPEED,
-    NEW_PIPE_X,
-    PIPE_COUNT,
-    PIPE_SPACING,
-    PIPE_SPEED,
-    PIPE_WIDTH,
-    SCORING_X,
-    TOP_STREAM,
-    TOUCHING_X,
-)
-from flappy_gym.games.spec import make_record_dtype
-from flappy_gym.kernels.jit import Record, inline
+from flappy_gym.games.spec import NO_ADVICE, make_record_dtype
+from flappy_gym.kernels.jit import Record, inline, kernel
 from flappy_gym.kernels.random import uniform
+
+WIDTH, HEIGHT = 288, 512
+GROUND_Y = 0.79 * HEIGHT
+GROUND_ROW = int(GROUND_Y)
+
+BIRD_X, BIRD_WIDTH, BIRD_HEIGHT = 57, 34, 24
+FLAP_SPEED, MAX_FALL_SPEED = -8, 10
+
+PIPE_WIDTH, PIPE_SPEED, PIPE_COUNT = 52, 4, 3
+PIPE_SPACING = WIDTH // 2
+FIRST_PIPE_X = WIDTH + PIPE_WIDTH
+NEW_PIPE_X = FIRST_PIPE_X + 0.2 * WIDTH
+MAX_GAP = 323  # above this, the range of a gap's top is empty
+
+# The x of a pipe's center when the bird has cleared it, scores it, and can first hit it.
+CLEARED_X = BIRD_X - PIPE_WIDTH // 2
+SCORING_X = BIRD_X + PIPE_WIDTH // 2
+TOUCHING_X = SCORING_X + BIRD_WIDTH // 2
+
+TOP_STREAM = 0
+GAP_MARGIN, GAP_RANGE = 32, 80  # of the `gap` heuristic
 
 RECORD = make_record_dtype(
     [
@@ -97,3 +101,45 @@ def hash_state(s: Record) -> int:
 
 def validate_records(records: np.ndarray) -> np.ndarray:
     return (abs(records["x"]) <= FIRST_PIPE_X + PIPE_COUNT * PIPE_SPACING).all(1) & (records["ticks"] >= 0)
+
+
+@inline
+def heuristic_action(s: Record) -> int:
+    """Flap just before sinking to the lower pipe."""
+    is_too_low = s["y"] + 2 * s["v"] + BIRD_HEIGHT + 8 > s["top"][0] + s["pipe_gap"]
+    return int(is_too_low and not s["thrust"])
+
+
+def advise_gap(config: object, records: np.ndarray, indices: np.ndarray) -> np.ndarray:
+    """Near a pipe, flap if the bird is low in its gap (Atkinson, 2022)."""
+    advice = np.empty(len(indices), np.int64)
+    _compare_with_gap(records, indices, advice)
+    return advice
+
+
+@kernel
+def _compare_with_gap(records: np.ndarray, indices: np.ndarray, advice: np.ndarray) -> None:
+    for i in range(len(indices)):
+        s = records[indices[i]]
+        is_near = s["x"][0] - CLEARED_X <= GAP_RANGE
+        advice[i] = int(s["y"] > s["top"][0] + s["pipe_gap"] - GAP_MARGIN) if is_near else NO_ADVICE
+
+
+def advise_projection(config: object, records: np.ndarray, indices: np.ndarray) -> np.ndarray:
+    """Flap if gliding past the next pipe would hit the ground or the lower pipe (Atkinson, 2022)."""
+    advice = np.zeros(len(indices), np.int64)
+    _simulate_glide(records, indices, np.empty(1, records.dtype), advice)
+    return advice
+
+
+@kernel
+def _simulate_glide(records: np.ndarray, indices: np.ndarray, scratch: np.ndarray, advice: np.ndarray) -> None:
+    for i in range(len(indices)):
+        scratch[0] = records[indices[i]]
+        s = scratch[0]
+        for _ in range(int(np.ceil((s["x"][0] - CLEARED_X) / PIPE_SPEED))):
+            is_below_gap = s["y"] + BIRD_HEIGHT > s["top"][0] + s["pipe_gap"]
+            tick(s, 0)
+            if s["dead"] and is_below_gap:
+                advice[i] = 1
+                break

@@ -3,18 +3,12 @@
 import functools
 import math
 
-from flappy_gym.games.pixelcopter import dynamics, heuristics, scene
-from flappy_gym.games.pixelcopter.constants import (
-    DEFAULT_FPS,
-    DEFAULT_SIDE,
-    MAX_FPS,
-    MAX_SIDE,
-    MIN_FPS,
-    MIN_SIDE,
-    Geometry,
-    compute_geometry,
-)
+from flappy_gym.games.pixelcopter import dynamics, scene
+from flappy_gym.games.pixelcopter.geometry import DEFAULT_FPS, DEFAULT_SIDE, Geometry, compute_geometry
 from flappy_gym.games.spec import THEMES, GameOption, GameProperties, GameSpec
+
+MAX_SIDE = 800  # from a width of 870, a block can lie beyond the 999 pixels that PLE's state searches
+MIN_SIDE, MIN_FPS, MAX_FPS = 48, 15, 150
 
 
 def configure(width: int, height: int, fps: int) -> GameProperties:
@@ -82,7 +76,7 @@ GAME = GameSpec(
     },
     build_draw_list=scene.build_draw_list,
     themes=THEMES,
-    heuristic_action=heuristics.heuristic_action,
-    hash_state=heuristics.hash_state,
+    heuristic_action=dynamics.heuristic_action,
+    hash_state=dynamics.hash_state,
     validate_records=dynamics.validate_records,
 )

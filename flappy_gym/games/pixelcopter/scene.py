@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from flappy_gym.games.pixelcopter.constants import VISIBLE_SLAB_COUNT, Geometry
-from flappy_gym.games.pixelcopter.dynamics import get_geometry
+from flappy_gym.games.pixelcopter.dynamics import VISIBLE_SLAB_COUNT, get_geometry
+from flappy_gym.games.pixelcopter.geometry import Geometry
 from flappy_gym.games.rules import append_sprite
 from flappy_gym.games.spec import SpriteSheet
 from flappy_gym.kernels.jit import Record, inline

@@ -10,9 +10,8 @@ import numba
 import numpy as np
 
 from flappy_gym import validation
-from flappy_gym.engines.courses import encode_course_set
-from flappy_gym.engines.episode import reset_env
-from flappy_gym.engines.records import create_records
+from flappy_gym.engines.episode import encode_course_set, reset_env
+from flappy_gym.engines.native import create_records
 from flappy_gym.games import GameSpec
 from flappy_gym.games.rules import get_kernel, observe
 from flappy_gym.games.spec import THEMES

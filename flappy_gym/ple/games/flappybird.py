@@ -3,7 +3,7 @@
 import numpy as np
 
 from flappy_gym.games import flappybird
-from flappy_gym.games.flappybird.constants import BIRD_HEIGHT, GROUND_Y, HEIGHT, TOUCHING_X
+from flappy_gym.games.flappybird.dynamics import BIRD_HEIGHT, GROUND_Y, HEIGHT, TOUCHING_X
 from flappy_gym.games.rules import observe, tick
 from flappy_gym.ple.games.base import Game
 

@@ -1,10 +1,8 @@
-"""Adapters for PLE's games. Each has its own course and surface, and uses no display or event queue."""
+"""Real PLE as an engine. Each game has its own course and surface, and uses no display or event queue."""
 
 import contextlib
 import functools
 import io
-import os
-import threading
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Mapping
@@ -12,12 +10,17 @@ from types import FunctionType, SimpleNamespace
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-from flappy_gym.games.flappybird.constants import GROUND_ROW, TOP_STREAM
+from flappy_gym.engines.episode import compute_reward
+from flappy_gym.engines.native import Engine, EngineConfig, StepResult
+from flappy_gym.games import GameSpec, get_game
+from flappy_gym.games.flappybird.dynamics import GROUND_ROW, TOP_STREAM
 from flappy_gym.games.flappybird.scene import choose_colors
-from flappy_gym.games.pixelcopter.constants import BLOCK_X_STREAM, BLOCK_Y_STREAM, FREQUENCY_STREAM, PHASE_STREAM
+from flappy_gym.games.pixelcopter.dynamics import BLOCK_X_STREAM, BLOCK_Y_STREAM, FREQUENCY_STREAM, PHASE_STREAM
 from flappy_gym.games.spec import THEMES
 from flappy_gym.kernels.random import uniform
+from flappy_gym.rendering.view import View
 
 INSTALL_HINT = (
     "Clone https://github.com/ntasfi/PyGame-Learning-Environment and run 'pip install -e' on the clone: "
@@ -31,7 +34,72 @@ try:
 except ModuleNotFoundError as error:
     raise ModuleNotFoundError(f"engine='ple' needs PLE ({error}). {INSTALL_HINT}", name="ple") from None
 
-_IMAGE_LOADING_LOCK = threading.Lock()
+
+class PleEngine(Engine):
+    """An engine in which PLE determines every state, reward, score, termination and frame.
+
+    The native rules take the same actions. They draw the courses, count the steps, and maintain the records.
+    """
+
+    extra_bytes_per_env = 1_200_000  # FlappyBird's screen and pipes
+
+    def __init__(self, game: GameSpec, config: EngineConfig, num_envs: int) -> None:
+        if game.name not in GAME_ADAPTERS or game is not get_game(game.name):
+            raise ValueError(f"engine='ple' supports {' and '.join(GAME_ADAPTERS)}, not the custom {game.name}")
+        super().__init__(game, config, num_envs)
+        self._adapters = [GAME_ADAPTERS[game.name](config.options, config.theme) for _ in range(num_envs)]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"_adapters": self._adapters}
+
+    def reset(self, indices: np.ndarray, overrides: Mapping[str, np.ndarray] | None = None) -> None:
+        super().reset(indices, overrides)
+        for index in indices:
+            self._reset_adapter(index)
+
+    def step(self, indices: np.ndarray, actions: np.ndarray, autoreset: bool) -> StepResult:
+        result = super().step(indices, actions, autoreset)
+        for i, index in enumerate(indices):
+            if result.restarted[i]:
+                self._reset_adapter(index)
+            else:
+                result.rewards[i], result.terminated[i], result.scores[i] = self._step_adapter(index, actions[i])
+        self.records["playing"][indices] = ~(result.terminated | result.truncated)
+        return result._replace(states=self.get_states(indices))
+
+    def step_one(self, action: int, state: np.ndarray) -> tuple[float, bool, int, int]:
+        *_, course = super().step_one(action, state)
+        reward, terminated, score = self._step_adapter(0, action)
+        state[:] = self.get_states(np.zeros(1, np.int64))[0]
+        return reward, terminated, score, course
+
+    def get_states(self, indices: np.ndarray, dtype: DTypeLike = np.float32) -> np.ndarray:
+        states = super().get_states(indices, dtype)
+        for i, index in enumerate(indices):
+            # PLE raises if the copter crashed far off the screen. The native state then stays.
+            with contextlib.suppress(IndexError):
+                states[i] = self._adapters[index].get_state()
+        return states
+
+    def render(self, indices: np.ndarray, view: View) -> np.ndarray:
+        return np.concatenate([view(self._adapters[index].get_frame()[None]) for index in indices])
+
+    def get_arrays(self) -> dict[str, np.ndarray]:
+        raise ValueError("engine='ple' has no snapshots, since PLE's state is not arrays: use deepcopy or pickle")
+
+    def _reset_adapter(self, index: int) -> None:
+        record = self.records[index]
+        options = {**self.config.options, **{name: int(record[name]) for name in self.next_options}}
+        self._adapters[index].reset(int(record["course"]), options)
+
+    def _step_adapter(self, index: int, action: int) -> tuple[float, bool, int]:
+        adapter = self._adapters[index]
+        positive_count, tick_count, terminated = 0, 0, False
+        while tick_count < self.config.frame_skip and not terminated:
+            count, terminated = adapter.tick(0 if tick_count else action)
+            positive_count, tick_count = positive_count + count, tick_count + 1
+        reward = compute_reward(self._step_parameters, positive_count, tick_count, terminated)
+        return reward, terminated, adapter.score
 
 
 class GameAdapter(ABC):
@@ -42,10 +110,6 @@ class GameAdapter(ABC):
         self._course, self._sample_counts = 0, Counter[int]()
         self._actions = bytearray()
         self._load_game(options)
-
-    @property
-    def terminated(self) -> bool:
-        return self._game.game_over()
 
     @property
     @abstractmethod
@@ -61,12 +125,12 @@ class GameAdapter(ABC):
         self._game.init()
         self._finish_reset()
 
-    def tick(self, action: int) -> int:
-        """Advance one tick, and return the number of positive rewards."""
+    def tick(self, action: int) -> tuple[int, bool]:
+        """Advance one tick. Return the number of positive rewards, and whether the episode has terminated."""
         previous_count = self._game.getScore()
         self._actions.append(action)
         self._game.step(1000.0 / self._options["fps"])
-        return int(self._game.getScore() - previous_count)
+        return int(self._game.getScore() - previous_count), self._game.game_over()
 
     def get_state(self) -> list[float]:
         return list(self._game.getGameState().values())
@@ -178,40 +242,32 @@ class _HeadlessFlappyBird(FlappyBird):
     """PLE's FlappyBird with shared images, and a constructor that leaves the display as it is."""
 
     def __init__(self, width: int, height: int, pipe_gap: int) -> None:
-        # PLE's constructor uses pygame only to resize the display. This copy of it gets a stand-in for the module.
-        stand_in = SimpleNamespace(NOFRAME=0, display=SimpleNamespace(set_mode=lambda size, flags: None))
-        namespace = FlappyBird.__init__.__globals__ | {"pygame": stand_in}
-        FunctionType(FlappyBird.__init__.__code__, namespace)(self, width, height, pipe_gap)
+        display = SimpleNamespace(set_mode=lambda size, flags: None)
+        _replace_pygame(FlappyBird.__init__, NOFRAME=0, display=display)(self, width, height, pipe_gap)
 
     def _load_images(self) -> None:
-        with _IMAGE_LOADING_LOCK:
-            self.images = _load_flappybird_images(self._asset_dir)
+        self.images = _load_flappybird_images(self._asset_dir)
 
 
 @functools.cache
 def _load_flappybird_images(asset_directory: str) -> dict[str, Any]:
-    """PLE converts its images to the display's format. Open a hidden display, unless the program has its own."""
-    target = SimpleNamespace(images={}, _asset_dir=asset_directory)
-    with contextlib.ExitStack() as cleanup:
-        if not pygame.display.get_init():
-            _initialize_dummy_display()
-            cleanup.callback(pygame.display.quit)
-        if pygame.display.get_surface() is None:
-            pygame.display.set_mode((1, 1), pygame.HIDDEN)
-        try:
-            FlappyBird._load_images(target)
-        except FileNotFoundError:
-            raise FileNotFoundError(f"PLE is installed without its images. {INSTALL_HINT}") from None
+    target, image = SimpleNamespace(images={}, _asset_dir=asset_directory), SimpleNamespace(load=_load_image)
+    try:
+        _replace_pygame(FlappyBird._load_images, image=image, transform=pygame.transform)(target)
+    except FileNotFoundError:
+        raise FileNotFoundError(f"PLE is installed without its images. {INSTALL_HINT}") from None
     return target.images
 
 
-def _initialize_dummy_display() -> None:
-    previous_driver = os.environ.get("SDL_VIDEODRIVER")
-    os.environ["SDL_VIDEODRIVER"] = "dummy"
-    try:
-        pygame.display.init()
-    finally:
-        if previous_driver is None:
-            del os.environ["SDL_VIDEODRIVER"]
-        else:
-            os.environ["SDL_VIDEODRIVER"] = previous_driver
+def _load_image(path: str) -> SimpleNamespace:
+    """Load an image whose conversions, unlike pygame's, need no display."""
+    image = pygame.image.load(path)
+    opaque, transparent = (pygame.Surface(image.get_size(), flags, 32) for flags in (0, pygame.SRCALPHA))
+    opaque.blit(image, (0, 0))
+    transparent.blit(image, (0, 0))
+    return SimpleNamespace(convert=lambda: opaque, convert_alpha=lambda: transparent)
+
+
+def _replace_pygame(function: Any, **attributes: object) -> FunctionType:
+    """Return a copy of one of PLE's functions, in which `pygame` is a stub with these attributes."""
+    return FunctionType(function.__code__, function.__globals__ | {"pygame": SimpleNamespace(**attributes)})

@@ -1,21 +1,11 @@
-"""Pixelcopter's constants, and the lengths and speeds that PLE derives from the screen size and the tick rate."""
+"""Pixelcopter's lengths and speeds, which PLE derives from the screen size and the tick rate."""
 
 import math
 from typing import NamedTuple
 
 from numba.extending import register_jitable
 
-DEFAULT_SIDE = MIN_SIDE = 48
-MAX_SIDE = 800  # from a width of 870, a block can lie beyond the 999 pixels that PLE's state searches
-DEFAULT_FPS, MIN_FPS, MAX_FPS = 30, 15, 150
-
-DRAG = 0.99
-
-BLOCK_X_STREAM, BLOCK_Y_STREAM, FREQUENCY_STREAM, PHASE_STREAM = range(4)
-
-REFILL_SLAB_COUNT = 13  # the next section of the cave is appended when this many slabs remain
-MAX_SLAB_COUNT = REFILL_SLAB_COUNT + 49  # width 49 has the longest sections
-VISIBLE_SLAB_COUNT = 15  # at every supported width and fps, this prefix of the slab queue holds all visible slabs
+DEFAULT_SIDE, DEFAULT_FPS = 48, 30
 
 
 class Geometry(NamedTuple):
