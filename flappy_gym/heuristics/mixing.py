@@ -94,9 +94,7 @@ class Mixer:
         """Sample an action for each env. The result repeats until `sample_counts` is advanced."""
         count = len(self.sample_counts)
         arrays = self.adviser(), np.empty(count), np.empty(count), np.empty(count, np.int64)
-        index = _sample_actions(
-            self._core.engine.records, self.sample_counts, p, influence, rule == "scale", arrays
-        )
+        index = _sample_actions(self._core.engine.seeds, self.sample_counts, p, influence, rule == "scale", arrays)
         if index >= 0:
             raise ValueError(f"a flap probability must be in [0, 1], not {p[index]:g}")
         return MixingResult(*arrays)
@@ -104,13 +102,13 @@ class Mixer:
 
 @kernel
 def _sample_actions(
-    records: np.ndarray, sample_counts: np.ndarray, p: np.ndarray, weight: float, is_scale_rule: bool, result: tuple
+    seeds: np.ndarray, sample_counts: np.ndarray, p: np.ndarray, weight: float, is_scale_rule: bool, result: tuple
 ) -> int:
     """Fill the fields of a `MixingResult`. Return the index of a `p` outside [0, 1], or -1."""
     advice, influence, probability, action = result
-    for i in range(len(records)):
+    for i in range(len(seeds)):
         if not 0 <= p[i] <= 1:
             return i
         influence[i], probability[i] = weight, _compute_mixed_probability(p[i], advice[i], weight, is_scale_rule)
-        action[i] = uniform(records[i]["seed"], SAMPLING_STREAM, sample_counts[i]) < probability[i]
+        action[i] = uniform(seeds[i], SAMPLING_STREAM, sample_counts[i]) < probability[i]
     return -1
