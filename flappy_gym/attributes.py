@@ -9,9 +9,8 @@ from flappy_gym import validation
 from flappy_gym.config import RENDER_MODES, EnvConfig, parse_per_env_value
 from flappy_gym.core import EnvCore
 from flappy_gym.engines.episode import decode_course_set
-from flappy_gym.games import GameSpec
 from flappy_gym.games.registry import BUILTIN_GAMES, get_game
-from flappy_gym.games.spec import MAX_SCREEN_SIDE, THEMES
+from flappy_gym.games.spec import MAX_SCREEN_SIDE, THEMES, GameSpec
 from flappy_gym.serialization import SpecAttribute
 
 _READ_ONLY = "{name} cannot change after construction: pass {name}= to make or make_vec"

@@ -9,9 +9,8 @@ from gymnasium.spaces import Box
 from flappy_gym import validation
 from flappy_gym.engines import NO_LIMIT, EngineConfig
 from flappy_gym.engines.episode import Courses, encode_course_set
-from flappy_gym.games import GameSpec
 from flappy_gym.games.registry import MAX_EPISODE_STEPS, get_game
-from flappy_gym.games.spec import THEMES
+from flappy_gym.games.spec import THEMES, GameSpec
 from flappy_gym.preprocess import AnyStep, parse_pipeline
 from flappy_gym.preprocess.parsing import PipelineLike
 from flappy_gym.serialization import decode_keyword

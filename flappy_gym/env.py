@@ -21,7 +21,7 @@ _PUSH, _RESET = np.array([[HistoryOp.PUSH], [HistoryOp.RESET]], np.uint8)
 _INTEGER_TYPES = (int, np.int64)
 
 
-class GameEnv(EnvAttributes, gymnasium.Env[np.ndarray, Any]):
+class GameEnv(EnvAttributes, gymnasium.Env[np.ndarray, Any]):  # type: ignore[misc]
     """One env of a registered game. `gym.make` passes its keywords here.
 
     Action 0 does nothing and action 1 flaps. The observation is the screen, uint8 (height, width, 3), or the

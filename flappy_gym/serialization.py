@@ -130,7 +130,7 @@ def _decode_object(cls: type, attributes: Mapping[str, Any]) -> object:
     attributes = {name: decode_keyword(value) for name, value in attributes.items()}
     if _is_builtin(cls.__module__):
         return cls(**attributes)
-    step = object.__new__(cls)  # a custom step's attributes need not be the arguments of its constructor
+    step: object = object.__new__(cls)  # a custom step's attributes need not be the arguments of its constructor
     for name, value in attributes.items():
         object.__setattr__(step, name, value)
     return step

@@ -49,7 +49,7 @@ def normalize_courses(course: Any) -> range | tuple[int, ...]:
         first, last = (validate_int("course", course[index], 0, MAX_COURSE) for index in (0, -1))
         return course if first != last else range(first, first + 1)
     is_collection = isinstance(course, Collection) and not isinstance(course, str | bytes | dict)
-    values = course if is_collection and getattr(course, "ndim", 1) else [course]
+    values = course if is_collection and getattr(course, "ndim", None) != 0 else [course]
     courses = [validate_int("course", value, 0, MAX_COURSE) for value in values]
     if not courses:
         raise ValueError(f"course must contain at least one course, not {course!r}")

@@ -19,7 +19,7 @@ from flappy_gym.preprocess import HistoryOp
 from flappy_gym.preprocess.parsing import PipelineLike
 
 
-class GameVectorEnv(EnvAttributes, VectorEnv[np.ndarray, Any, np.ndarray]):  # type: ignore[override]
+class GameVectorEnv(EnvAttributes, VectorEnv[np.ndarray, Any, np.ndarray]):  # type: ignore[misc]
     """Many envs that step in one compiled call. `gym.make_vec` passes its keywords here.
 
     With equal seeds and actions it equals `SyncVectorEnv` over `GameEnv`, which documents the other arguments.

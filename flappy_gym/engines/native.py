@@ -152,7 +152,7 @@ class Engine:
     def get_arrays(self) -> dict[str, np.ndarray]:
         """Return a writable view of everything that determines future steps."""
         self._has_pending_options = True
-        fields = {name: self.records[name] for name in self.records.dtype.names}
+        fields = {name: self.records[name] for name in self.records.dtype.names or ()}
         return fields | {f"next_{name}": values for name, values in self.next_options.items()}
 
     def _apply_pending_options(self, indices: np.ndarray) -> None:

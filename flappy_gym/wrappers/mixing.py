@@ -82,6 +82,7 @@ class HeuristicMixing(MixingMixin, DispatchingWrapper):
         actions: "probability" makes the action space float32 (1,) in [0, 1]. "discrete" keeps `Discrete(2)`,
             read as a probability of 0 or 1. Use "blend" with it, since "scale" never raises a 0.
 
+    >>> import gymnasium
     >>> env = HeuristicMixing(gymnasium.make("FlappyBirdState-v0"), "projection", influence=0.4)
     >>> _ = env.reset(seed=0)
     >>> env.step(0.5)[4]["probability"]

@@ -42,6 +42,7 @@ class HeuristicShaping(ShapingMixin, DispatchingWrapper):
         influence: The advice's initial weight, from 0 to 1.
         decay: The factor applied to the weight after each episode of any env.
 
+    >>> import gymnasium
     >>> env = HeuristicShaping(gymnasium.make("FlappyBirdState-v0"), "projection", influence=0.25)
     >>> _ = env.reset(seed=0)
     >>> _, reward, _, _, info = env.step(0)

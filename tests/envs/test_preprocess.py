@@ -314,7 +314,7 @@ def test_stack_is_correct_at_any_buffer_alignment(distance):
     start = (frames.ctypes.data + distance - memory.ctypes.data) % 4096
     ring_buffer = memory[start : start + 2500].reshape(1, 1, 2500)
     zero = np.zeros(1, np.int64)
-    assert_same(preprocess.Stack(1)(frames, zero, np.ones(1, np.uint8), ring_buffer, zero.copy()), frames[None])
+    assert_same(preprocess.Stack(1)(frames, zero, np.ones(1, np.uint8), (ring_buffer, zero.copy())), frames[None])
     assert memory.sum() == frames.sum()
 
 
