@@ -16,7 +16,7 @@ import pandas as pd
 from scipy.stats import mannwhitneyu
 
 from flappy_agents import PRESETS, evaluate, train
-from flappy_agents.training.process import tune_process
+from flappy_agents.training.trainer import raise_malloc_threshold
 
 # For each preset: the measure, and the mean that counts as reached.
 THRESHOLDS = {"flappy-ppo": ("scores", 10), "pixelcopter-ppo": ("returns", 100)}
@@ -72,7 +72,7 @@ def print_tables(table):
 
 
 def main(csv_path):
-    tune_process()
+    raise_malloc_threshold()
     rows = pd.read_csv(csv_path).to_dict("records") if csv_path.exists() else []
     for seed, preset, advice in itertools.product(SEEDS, THRESHOLDS, ADVICE):
         key = {"preset": preset, "advice": advice, "seed": seed}

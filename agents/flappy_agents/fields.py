@@ -46,6 +46,13 @@ def validate_fields(config_class: Any, values: Mapping[str, Any]) -> dict[str, A
     return validated
 
 
+def format_value(value: object) -> str:
+    """Return a setting's value as its flag takes it."""
+    if isinstance(value, Mapping):
+        return " ".join(f"{key}={item}" for key, item in value.items())
+    return " ".join(map(str, value)) if isinstance(value, tuple) else str(value)
+
+
 def _to_json(value: Any) -> Any:
     """Convert NumPy values and paths. Anything else becomes an object, which no field accepts."""
     if isinstance(value, os.PathLike):

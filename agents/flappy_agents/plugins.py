@@ -3,7 +3,6 @@
 import importlib
 import importlib.util
 import sys
-import traceback
 import zlib
 from pathlib import Path
 
@@ -35,9 +34,7 @@ def load_plugin(plugin: str | Path) -> None:
     except Exception as error:
         if isinstance(error, ModuleNotFoundError) and f"{name}.".startswith(f"{error.name}."):
             raise ValueError(f"plugin {name!r} is not an installed module: {error}") from None
-        frames = traceback.extract_tb(error.__traceback__)
-        location = next((f" at line {frame.lineno}" for frame in frames if frame.filename == str(path)), "")
-        raise ValueError(f"plugin {name!r} failed{location}: {type(error).__name__}: {error}") from error
+        raise ValueError(f"plugin {name!r} failed: {type(error).__name__}: {error}") from error
     if (source := str(path) if is_file else name) not in _loaded_plugins:
         _loaded_plugins.append(source)
 

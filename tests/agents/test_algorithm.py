@@ -9,16 +9,17 @@ import pytest
 from helpers import ROOT
 from tiny_runs import assert_same_run
 
-from flappy_agents import PRESETS, AlgorithmSpec, algorithm, load, register_algorithm, train
+from flappy_agents import PRESETS, AlgorithmSpec, load, register_algorithm, train
 from flappy_agents.analysis import game_observations
+from flappy_agents.config import registry
 from flappy_agents.errors import RunError
 
 TINY_A2C = {"steps": 800, "n_envs": 4, "eval_games": 3, "eval_ticks": 200, "device": "cpu"}
 
 
 def unregister_a2c():
-    algorithm._ALGORITHMS.pop("a2c", None)
-    algorithm._PRESETS.pop("flappy-a2c", None)
+    registry._ALGORITHMS.pop("a2c", None)
+    registry._PRESETS.pop("flappy-a2c", None)
 
 
 @pytest.fixture
@@ -28,7 +29,7 @@ def a2c():
     unregister_a2c()
 
 
-@pytest.mark.parametrize("name", list(algorithm.get_algorithms()))
+@pytest.mark.parametrize("name", list(registry.get_algorithms()))
 @pytest.mark.parametrize("observation", ["pixels", "state"])
 def test_registered_algorithm_trains_and_loads(tmp_path, name, observation):
     preset = next(config for config in PRESETS.values() if config.algorithm == name)

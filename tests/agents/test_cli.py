@@ -15,7 +15,7 @@ from tiny_runs import TINY, assert_same_run
 from flappy_agents import PRESETS, plugins
 from flappy_agents.cli import COMMANDS, main
 from flappy_agents.cli.commands.play import PlaySession
-from flappy_agents.config.presets import DEFAULT_PRESET
+from flappy_agents.config.registry import DEFAULT_PRESET
 from flappy_agents.inference.paths import PRETRAINED
 from flappy_gym.heuristics import registry
 
@@ -182,7 +182,7 @@ def test_malformed_config_file_is_named_with_its_error(run_cli_expecting_error, 
         ("train flappy-dqn --batch-size 2000000000", "GB"),
         ("train --device tpu", "device must be"),
         ("train --resume", "--resume needs --out"),
-        ("train --resume --out nowhere", "holds no run"),
+        ("train --resume --out nowhere", "is not a run directory"),
         ("train --plugin nowhere.py", "neither an existing .py file nor a module name"),
         ("report . --plugin nowhere", "No module named 'nowhere'"),
         ("eval nowhere", "not a run directory"),

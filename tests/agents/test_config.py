@@ -11,8 +11,9 @@ from hypothesis import strategies as st
 from flappy_agents import PRESETS, train
 from flappy_agents.config.base import apply_overrides
 from flappy_agents.config.courses import format_courses, parse_courses
-from flappy_agents.config.presets import get_default_preset, read_config_file
+from flappy_agents.config.registry import get_default_preset
 from flappy_agents.errors import RunError
+from flappy_agents.storage.directory import read_config_file
 
 
 def read_config(tmp_path, content):
@@ -35,9 +36,9 @@ def test_partial_file_takes_the_presets_values(tmp_path, content):
     [
         ({"preset": "flappy-dqm", "algorithm": "dqn", "steps": 5}, "unknown preset 'flappy-dqm'"),
         ({"preset": "flappy-dqn", "algorithm": "reinforce"}, "is for algorithm 'dqn'"),
-        ({"algorithm": "a3c", "steps": 5}, "not 'a3c'.*--plugin"),
+        ({"algorithm": "a3c", "steps": 5}, "not 'a3c'"),
         ({"algorithm": "dqn"}, "steps or games must be set"),
-        ({"preset": "flappy-dqn", "format_version": 3}, "format version 3 is newer"),
+        ({"preset": "flappy-dqn", "format_version": 4}, "format version 4 is newer"),
     ],
 )
 def test_inconsistent_file_is_rejected(tmp_path, content, message):
@@ -66,7 +67,7 @@ def test_length_in_one_unit_replaces_the_other():
         ("pixelcopter-dqn", {"pipe_gap": 100}, "pipe_gap is not an option of Pixelcopter"),
         ("pixelcopter-dqn", {"initial_pipe_gap": 200}, "initial_pipe_gap is not an option of Pixelcopter"),
         ("flappy-dqn", {"initial_pipe_gap": 1000}, "initial_pipe_gap must be an integer from 1 to 323"),
-        ("flappy-dqn", {"game": "Pong"}, "not 'Pong'.*--plugin"),
+        ("flappy-dqn", {"game": "Pong"}, "not 'Pong'"),
         ("flappy-dqn", {"steps": 1.5}, "steps: input should be a valid integer"),
         ("flappy-dqn", {"gamma": object()}, "gamma: input should be a valid number"),
         ("flappy-dqn", {"course": "9-3"}, "course must be"),
@@ -79,9 +80,9 @@ def test_length_in_one_unit_replaces_the_other():
     ],
 )
 def test_setting_takes_effect_or_is_rejected(tmp_path, preset, settings, message):
-    with pytest.raises(RunError, match=message):
+    with pytest.raises(ValueError, match=message):
         PRESETS[preset].replace(**settings)
-    with pytest.raises(RunError, match=message):
+    with pytest.raises(ValueError, match=message):
         train(dataclasses.replace(PRESETS[preset], **{"steps": 1, "eval_games": 0} | settings), tmp_path / "run")
     assert not (tmp_path / "run").exists()
 

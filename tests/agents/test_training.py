@@ -47,7 +47,7 @@ def read_saved_steps(directory):
 @pytest.mark.parametrize("name", ["dqn", "reinforce"])
 def test_a_run_holds_what_the_analyses_need(runs, name):
     run = Run(runs / name)
-    assert json.loads((run.path / "config.json").read_text())["format_version"] == 2
+    assert json.loads((run.path / "config.json").read_text())["format_version"] == 3
     assert "torch" in json.loads((run.path / "versions.json").read_text())
     assert (run.path / "games.csv").read_text().startswith("game,steps,score,return")
     assert run.games["game"].tolist() == list(range(1, len(run.games) + 1))
@@ -60,7 +60,7 @@ def test_a_run_holds_what_the_analyses_need(runs, name):
 
 @pytest.mark.parametrize(("name", "other"), [("dqn", "reinforce"), ("reinforce", "dqn")])
 def test_a_run_can_start_from_another_agents_weights(runs, tmp_path, name, other):
-    with pytest.raises(RunError, match=r"parameter '.*' is in only one"):
+    with pytest.raises(RunError, match=r"parameter '.*' is .*absent"):
         train(TINY[name].replace(start_from=str(runs / other)), tmp_path)
     train(TINY[name].replace(start_from=str(runs / name), seed=1), tmp_path)
     weights = (load(*agent).policy.state_dict() for agent in ((tmp_path, "initial"), (runs / name, "latest")))
@@ -126,7 +126,7 @@ def test_sigkill_at_random_times_loses_nothing(tmp_path, name):
 def test_a_signal_saves_and_stops(runs, tmp_path, name, monkeypatch):
     number = getattr(signal, name)
     monkeypatch.setattr("flappy_agents.training.callbacks.REPORT_SECONDS", 0)
-    with pytest.raises(Interrupted, match="--resume"):
+    with pytest.raises(Interrupted, match="stopped and saved"):
         train(
             TINY["dqn"],
             tmp_path,

@@ -15,7 +15,7 @@ from safetensors import safe_open
 
 from flappy_agents.config.base import FORMAT_VERSION
 from flappy_agents.errors import RunError
-from flappy_agents.storage import schema
+from flappy_agents.storage import directory as schema
 from flappy_agents.storage.atomic import to_extended_path
 from flappy_agents.storage.directory import RunDirectory
 from flappy_gym.games import get_game

@@ -51,7 +51,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if exit_request.code:
             raise
     except Interrupted as interrupt:
-        return _report_failure(str(interrupt), 128 + interrupt.signal)
+        return _report_failure(format_error(interrupt), 128 + interrupt.signal)
     except KeyboardInterrupt:
         return _report_failure("interrupted", 130)
     except Exception as error:

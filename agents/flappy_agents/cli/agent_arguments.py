@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from flappy_agents.cli.env_arguments import add_env_arguments, read_env_kwargs, select_given
 from flappy_agents.cli.values import parse_int
 from flappy_agents.inference.paths import PRETRAINED
-from flappy_agents.storage.schema import CHECKPOINTS
+from flappy_agents.storage.directory import CHECKPOINTS
 from flappy_gym.games import get_game_names
 
 if TYPE_CHECKING:

@@ -10,8 +10,7 @@ from pathlib import Path
 
 from flappy_agents.cli.values import get_alternatives, is_collection, parse_value
 from flappy_agents.config.base import Config
-from flappy_agents.config.presets import DEFAULT_PRESET, PRESETS
-from flappy_agents.config.registry import get_algorithms
+from flappy_agents.config.registry import DEFAULT_PRESET, PRESETS, get_algorithms
 from flappy_agents.sweep.jobs import format_value
 
 _PREFIX = "setting:"  # separates the settings from a command's own flags in the namespace

@@ -13,7 +13,7 @@ from flappy_agents.errors import RunError
 from flappy_agents.fields import PositiveFloat, PositiveInt, UnitInterval, validate_fields
 from flappy_gym import games
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MAX_EVALUATION_EPISODES = 1_000_000
 GAME_OPTIONS = ("pipe_gap", "width", "height", "fps")
 REWARDS = ("positive_reward", "loss_reward", "tick_reward")
@@ -115,31 +115,26 @@ class Config:
         crop and resolution of `preprocess`, unless that is given too.
 
         Raises:
-            RunError: A setting is unknown, invalid, or would have no effect.
+            ValueError: A setting is unknown, invalid, or would have no effect.
         """
         settings = self._normalize_settings(settings)
         changed = {name for name, value in settings.items() if value != getattr(self, name)}
         if "game" in changed:
             settings = dict.fromkeys([*GAME_OPTIONS, "initial_pipe_gap"]) | {"game_options": {}} | settings
         config = dataclasses.replace(self, **settings)
-        if changed & {"game", *GAME_OPTIONS, "game_options", "initial_pipe_gap"}:
-            config._validate_game_options()
-            is_resized = any(config._get_option(side) != self._get_option(side) for side in ("width", "height"))
-            if (
-                (is_resized or "game" in changed)
-                and "preprocess" not in settings
-                and config.observation == "pixels"
-            ):
-                config = dataclasses.replace(config, preprocess=_adapt_pipeline(config))
         inactive = config.get_inactive_settings().keys() - changed - {"preprocess"}
         config = dataclasses.replace(config, **{name: getattr(type(self), name) for name in inactive})
+        if changed & {"game", *GAME_OPTIONS, "game_options", "initial_pipe_gap"}:
+            config._validate_game_options()
+        has_other_screen = config.get_differences(self).keys() & {"game", "width", "height"}
+        if has_other_screen and "preprocess" not in settings and config.observation == "pixels":
+            config = dataclasses.replace(config, preprocess=_adapt_pipeline(config))
         config.require_effects(self)
         return config
 
     def validate(self) -> Self:
-        """Return a copy whose settings have their annotated types, or raise `RunError` if one is out of bounds."""
-        settings = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
-        config = dataclasses.replace(self, **self._normalize_settings(settings))
+        """Return a copy whose settings have their annotated types, or raise `ValueError` if one is invalid."""
+        config = dataclasses.replace(self, **self._normalize_settings(dataclasses.asdict(self)))
         config._validate_game_options()
         return config
 
@@ -192,7 +187,8 @@ class Config:
         """Return the curriculum's gap after `steps` env steps, or None if there is no curriculum."""
         if self.initial_pipe_gap is None:
             return None
-        return round(interpolate(self.initial_pipe_gap, self._get_option("pipe_gap"), steps / self.pipe_gap_steps))
+        final_gap = self.pipe_gap or games.get_game(self.game).options["pipe_gap"].default
+        return round(interpolate(self.initial_pipe_gap, final_gap, steps / self.pipe_gap_steps))
 
     def to_dict(self) -> dict[str, Any]:
         """Return the content of config.json. An inactive setting has its default, so that a copy is valid."""
@@ -211,24 +207,18 @@ class Config:
     def _get_game_options(self) -> dict[str, int]:
         return self.game_options | {name: value for name in GAME_OPTIONS if (value := vars(self)[name]) is not None}
 
-    def _get_option(self, name: str) -> int | None:
-        option = games.get_game(self.game).options.get(name)
-        return self._get_game_options().get(name, option.default if option else None)
-
     def _validate_game_options(self) -> None:
         for name in self.game_options.keys() & GAME_OPTIONS:
-            raise RunError(f"{name} is a setting of its own: set it outside game_options")
-        options = games.get_game(self.game).options
-        curriculum = {} if self.initial_pipe_gap is None else {"initial_pipe_gap": self.initial_pipe_gap}
-        for name, value in (self._get_game_options() | curriculum).items():
-            if (option := options.get("pipe_gap" if name in curriculum else name)) is None:
-                raise RunError(f"{name} is not an option of {self.game}, which has {', '.join(options) or 'none'}")
-            if not option.low <= value <= option.high:
-                raise RunError(f"{name} must be an integer from {option.low} to {option.high}, not {value}")
+            raise RunError(f"game_options must not contain {name!r}: use the setting {name}")
+        spec = games.get_game(self.game)
+        for name, value in self._get_game_options().items():
+            spec.validate_option(name, value)
+        if self.initial_pipe_gap is not None:
+            spec.validate_option("pipe_gap", self.initial_pipe_gap, "initial_pipe_gap")
 
 
 @dataclass(frozen=True, kw_only=True)
-class AssistedConfig(Config):
+class AdviceConfig(Config):
     """Adds reward clipping and advice, which change what is learned and leave the recorded returns as they are."""
 
     reward_clip: tuple[float, float] | None = None
@@ -279,7 +269,7 @@ def parse_game_name(name: str) -> str:
     for game in sorted(names, key=lambda game: game != name):
         if game.lower() == name.lower():
             return game
-    raise RunError(f"game must be one of {', '.join(names)}, not {name!r}: load a plugin's game with --plugin")
+    raise RunError(f"game must be one of {', '.join(names)}, not {name!r}", "load a plugin's game with --plugin")
 
 
 def interpolate(initial: float, final: float | None, fraction: float) -> float:

@@ -1,4 +1,4 @@
-"""The registry of algorithms. It imports neither torch nor Numba."""
+"""The registry of algorithms and their presets. It imports neither torch nor Numba."""
 
 import dataclasses
 import functools
@@ -10,6 +10,8 @@ from typing import Any
 
 from flappy_agents.config.base import Config
 from flappy_agents.errors import RunError
+
+DEFAULT_PRESET = "flappy-ppo"
 
 # Each module's SPEC is registered on first use.
 BUILTIN_MODULES = ("flappy_agents.ppo.spec", "flappy_agents.dqn.spec", "flappy_agents.shallow.spec")
@@ -56,14 +58,41 @@ def get_presets() -> Mapping[str, Config]:
     return _PRESETS
 
 
+def __getattr__(name: str) -> Mapping[str, Config]:
+    """Provide `PRESETS` on first use, as the built-in algorithms' modules import this one."""
+    if name != "PRESETS":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return get_presets()
+
+
 def get_algorithm(name: object) -> AlgorithmSpec:
     """Return the spec registered as `name`."""
     if not isinstance(name, str) or name not in get_algorithms():
-        raise RunError(
-            f"algorithm must be one of {', '.join(get_algorithms())}, not {name!r}: "
-            "load a plugin's algorithm with --plugin"
-        )
+        message = f"algorithm must be one of {', '.join(get_algorithms())}, not {name!r}"
+        raise RunError(message, "load a plugin's algorithm with --plugin")
     return _ALGORITHMS[name]
+
+
+def get_preset(name: str) -> Config:
+    """Return the preset registered as `name`."""
+    if name not in get_presets():
+        raise RunError(f"unknown preset {name!r}: choose from {', '.join(_PRESETS)}")
+    return _PRESETS[name]
+
+
+def get_default_preset(game: str | None = None) -> str:
+    """Return the name of the default algorithm's first preset for `game`, or else `DEFAULT_PRESET`."""
+    default = get_preset(DEFAULT_PRESET)
+    key = default.algorithm, (game or default.game).lower()
+    matches = (name for name, config in _PRESETS.items() if (config.algorithm, config.game.lower()) == key)
+    return next(matches, DEFAULT_PRESET)
+
+
+def validate_config[C: Config](config: C) -> C:
+    """Apply the checks of `Config.replace` to a new run's config, however it was made, and return a valid copy."""
+    config, preset = config.validate(), get_presets().get(str(config.preset))
+    config.require_effects(preset if isinstance(preset, type(config)) else type(config)())
+    return config
 
 
 def create_adapter(config: Config) -> Any:

@@ -5,14 +5,14 @@ from typing import Annotated, ClassVar
 
 from annotated_types import Interval
 
-from flappy_agents.config.base import AssistedConfig
+from flappy_agents.config.base import AdviceConfig
 from flappy_agents.fields import NonNegativeFloat, NonNegativeInt, PositiveInt, UnitInterval
 
 MIN_EPSILON = 1e-6
 
 
 @dataclass(frozen=True, kw_only=True)
-class DQNConfig(AssistedConfig):
+class DQNConfig(AdviceConfig):
     """DQN. With the extensions at their defaults, stock SB3 does the training."""
 
     algorithm: ClassVar[str] = "dqn"

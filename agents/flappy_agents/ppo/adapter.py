@@ -21,10 +21,11 @@ from flappy_agents.ppo.update import METRIC_NAMES, Transitions
 from flappy_agents.sb3.adapter import AlgorithmAdapter
 from flappy_agents.sb3.advice import ADVICE_FIELDS
 from flappy_agents.sb3.logits import LogitFn
-from flappy_agents.sb3.recorder import Recorder, log_episodes
+from flappy_agents.sb3.recorder import Recorder
 from flappy_agents.sb3.serializer import RolloutSerializer, State, get_policy_weights, load_policy_weights
 from flappy_agents.sb3.vec_env import FlappyVecEnv
 from flappy_agents.storage.checkpoint import Arrays
+from flappy_agents.storage.directory import UPDATES_LOG
 from flappy_gym import resources
 
 SB3_FIELDS = (
@@ -58,7 +59,7 @@ class PPORecorder(Recorder):
     def _on_step(self) -> bool:
         if (dones := self.locals["dones"]).any():
             infos = [self.locals["infos"][index] for index in np.flatnonzero(dones).tolist()]
-            log_episodes(self.run_logger, infos, [], self.num_timesteps)
+            self.run_logger.add_episodes(infos, self.num_timesteps)
         return True
 
     def _on_rollout_start(self) -> None:
@@ -75,7 +76,7 @@ class PPORecorder(Recorder):
     def _log_finished_update(self) -> None:
         if "train/loss" in (values := self.logger.name_to_value):
             metrics = {name: values[f"train/{name}"] for name in METRIC_NAMES} | {"score_per_crash": self._score}
-            self.run_logger.add_update({"update": values["train/n_updates"], **self._counts, **metrics})
+            self.run_logger.add_row(UPDATES_LOG, {"update": values["train/n_updates"], **self._counts, **metrics})
             self.logger.dump(self._counts["total_steps"])
 
 

@@ -5,14 +5,14 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from annotated_types import Interval, MaxLen
 
-from flappy_agents.config.base import AssistedConfig, parse_game_name
+from flappy_agents.config.base import AdviceConfig, parse_game_name
 from flappy_agents.fields import NonNegativeFloat, PositiveFloat, PositiveInt, UnitInterval
 
 LayerSize = Annotated[int, Interval(ge=1, le=8192)]
 
 
 @dataclass(frozen=True, kw_only=True)
-class PPOConfig(AssistedConfig):
+class PPOConfig(AdviceConfig):
     """PPO. A setting that SB3's PPO also has keeps its name and its default."""
 
     algorithm: ClassVar[str] = "ppo"

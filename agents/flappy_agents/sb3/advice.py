@@ -5,18 +5,18 @@ from typing import Protocol
 import numpy as np
 from stable_baselines3.common.vec_env import VecEnv
 
-from flappy_agents.config.base import AssistedConfig
+from flappy_agents.config.base import AdviceConfig
 from flappy_agents.fields import validate_fields
 from flappy_agents.sb3.vec_env import FlappyVecEnv
 from flappy_gym import validation
 from flappy_gym.heuristics import NO_ADVICE, Adviser, Heuristic, compute_influence, compute_shaping_reward
 
-# The fields of `AssistedConfig`, which are also constructor arguments and attributes of our algorithms.
+# The fields of `AdviceConfig`, which are also constructor arguments and attributes of our algorithms.
 ADVICE_FIELDS = ("reward_clip", "heuristic", "advice_mode", "influence", "decay", "rule")
 
 
 class AssistedModel(Protocol):
-    """The attributes that `Assistant` reads. `AssistedConfig` describes them."""
+    """The attributes that `Assistant` reads. `AdviceConfig` describes them."""
 
     env: VecEnv | None
     reward_clip: tuple[float, float] | None
@@ -31,7 +31,7 @@ class Assistant:
     """Applies a model's advice settings to its current env. Create it again when the env changes."""
 
     def __init__(self, model: AssistedModel) -> None:
-        validate_fields(AssistedConfig, {name: getattr(model, name) for name in ADVICE_FIELDS[2:]})
+        validate_fields(AdviceConfig, {name: getattr(model, name) for name in ADVICE_FIELDS[2:]})
         if model.reward_clip is not None:
             validation.validate_interval("reward_clip", model.reward_clip)
         self._model = model

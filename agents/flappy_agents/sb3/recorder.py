@@ -10,19 +10,30 @@ from stable_baselines3.common.callbacks import BaseCallback
 from flappy_agents.errors import require_finite
 from flappy_agents.sb3.serializer import get_policy_weights, get_update_count
 from flappy_agents.sb3.vec_env import FlappyVecEnv
-from flappy_agents.storage.best import BestModelTracker
+from flappy_agents.storage.checkpoint import Arrays
+from flappy_agents.storage.directory import UPDATES_LOG
 from flappy_agents.storage.logs import RunLogger
-from flappy_agents.storage.schema import UPDATES_LOG
 
 LOG_INTERVAL_STEPS = 10_000
 
 
 class Recorder(BaseCallback):
-    """The base class. A subclass passes episodes to `run_logger`, and calls `log_update` and `log_score`."""
+    """The base class. A subclass passes episodes to `run_logger`, and calls `log_update` and `log_score`.
 
-    def __init__(self, env: FlappyVecEnv, run_logger: RunLogger, tracker: BestModelTracker) -> None:
+    Args:
+        env: The training env.
+        run_logger: The run's logs.
+
+    Attributes:
+        extreme_scores: The "best" and the "worst" training score so far.
+        unsaved_weights: The weights and metadata of each, where they are newer than its checkpoint.
+    """
+
+    def __init__(self, env: FlappyVecEnv, run_logger: RunLogger) -> None:
         super().__init__()
-        self.env, self.run_logger, self._tracker = env, run_logger, tracker
+        self.env, self.run_logger = env, run_logger
+        self.extreme_scores: dict[str, float] = {}
+        self.unsaved_weights: dict[str, tuple[Arrays, dict[str, Any]]] = {}
 
     def get_pending_totals(self) -> tuple[float, float]:
         """Return the total score and return of the episodes in progress."""
@@ -32,7 +43,7 @@ class Recorder(BaseCallback):
         """Write a row of updates.csv, and dump the model's logger to TensorBoard."""
         model = self.model
         counts = {"update": get_update_count(model), "games": self.run_logger.episode_count}
-        self.run_logger.add_update({**counts, "total_steps": model.num_timesteps, **metrics})
+        self.run_logger.add_row(UPDATES_LOG, {**counts, "total_steps": model.num_timesteps, **metrics})
         model.dump_logs()
 
     def compute_score(self) -> float:
@@ -42,8 +53,11 @@ class Recorder(BaseCallback):
     def log_score(self, score: float, policy: torch.nn.Module | None = None) -> None:
         """Record the training score of `policy`, by default the model's. It selects the best and worst weights."""
         self.logger.record("rollout/score_mean", score)
-        scored_policy, episode_count = policy or self.model.policy, self.run_logger.episode_count
-        self._tracker.update_best_and_worst(score, episode_count, lambda: get_policy_weights(scored_policy))
+        for name, sign in (("best", 1), ("worst", -1)):
+            if sign * score >= sign * self.extreme_scores.get(name, score):  # the later of equal scores wins
+                metadata = {"score": score, "games": self.run_logger.episode_count}
+                self.extreme_scores[name] = score
+                self.unsaved_weights[name] = get_policy_weights(policy or self.model.policy), metadata
 
     def prepare_checkpoint(self) -> None:
         """Complete any work that the model's state cannot be saved without. It must not change the run."""
@@ -62,8 +76,8 @@ class Recorder(BaseCallback):
 class StepRecorder(Recorder):
     """For an algorithm whose callbacks see `actions`, `dones` and `infos` at each step, as SB3's do."""
 
-    def __init__(self, env: FlappyVecEnv, run_logger: RunLogger, tracker: BestModelTracker) -> None:
-        super().__init__(env, run_logger, tracker)
+    def __init__(self, env: FlappyVecEnv, run_logger: RunLogger) -> None:
+        super().__init__(env, run_logger)
         self._actions = [bytearray() for _ in range(env.num_envs)]
         self._loss = 0.0
 
@@ -88,22 +102,9 @@ class StepRecorder(Recorder):
             actions.append(ord("0") + action)
         for index in np.flatnonzero(self.locals["dones"]).tolist():
             info = self.locals["infos"][index]
-            log_episodes(self.run_logger, [info], [self._actions[index].decode()], self.num_timesteps)
+            self.run_logger.add_episodes([info], self.num_timesteps, [self._actions[index].decode()])
             self._actions[index].clear()
         if self.num_timesteps % LOG_INTERVAL_STEPS < self.env.num_envs:
             self.log_score(score := self.compute_score())
             self.log_update(self.get_metrics() | {"score_per_game": score})
         return True
-
-
-def log_episodes(run_logger: RunLogger, infos: list[dict[str, Any]], actions: list[str], total_steps: int) -> None:
-    """Log complete episodes from their final `FlappyVecEnv` infos."""
-    run_logger.add_episodes(
-        [info["episode"]["l"] for info in infos],
-        [info["score"] for info in infos],
-        [info["episode"]["r"] for info in infos],
-        [info["course"] for info in infos],
-        crash_count=sum(not info["TimeLimit.truncated"] for info in infos),
-        total_steps=total_steps,
-        actions=actions,
-    )

@@ -38,7 +38,7 @@ def load_policy_weights(policy: torch.nn.Module, weights: Mapping[str, np.ndarra
 
 
 class ModelSerializer:
-    """A model's policy, optimizer, counters, statistics and env. They are consistent only between updates."""
+    """Saves the policy, optimizer, counters and statistics of `model`, and its `env`, between updates."""
 
     def __init__(self, model: Any, env: FlappyVecEnv) -> None:
         self.model, self.env = model, env
@@ -82,9 +82,9 @@ class ModelSerializer:
             self.env.unwrapped_envs.restore(arrays["env"])
         for name in metadata.keys() & COUNTERS:
             setattr(self.model, name, metadata[name])
-        for name, (value, excluded_formats) in metadata.get("scalars", {}).items():
+        for name, (value, excluded_formats) in metadata["scalars"].items():
             self.model.logger.record(name, value, tuple(excluded_formats))
-        self.model.ep_info_buffer = deque(metadata.get("recent_episodes", ()), self.model._stats_window_size)
+        self.model.ep_info_buffer = deque(metadata["recent_episodes"], self.model._stats_window_size)
         self.model.ep_success_buffer = deque(maxlen=self.model._stats_window_size)
 
 
@@ -109,8 +109,7 @@ class RolloutSerializer(ModelSerializer):
         super().load_state_dict(arrays, metadata)
         model, rollout = self.model, arrays["play"]
         self.env.load_state_dict(rollout)
-        model._last_obs = rollout["observations"]
-        model._last_episode_starts = rollout.get("episode_starts", rollout["lengths"] == 0)
+        model._last_obs, model._last_episode_starts = rollout["observations"], rollout["episode_starts"]
         for device, state in arrays.get("torch_rng", {}).items():
             if device == "cpu":
                 torch.set_rng_state(torch.from_numpy(state))

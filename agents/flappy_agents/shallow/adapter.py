@@ -10,7 +10,7 @@ from gymnasium import spaces
 from flappy_agents.sb3.adapter import AlgorithmAdapter
 from flappy_agents.sb3.advice import ADVICE_FIELDS
 from flappy_agents.sb3.logits import LogitFn
-from flappy_agents.sb3.recorder import Recorder, log_episodes
+from flappy_agents.sb3.recorder import Recorder
 from flappy_agents.sb3.serializer import ModelSerializer, State
 from flappy_agents.shallow.config import ReinforceConfig
 from flappy_agents.shallow.policy import ShallowPolicy
@@ -39,7 +39,7 @@ class ReinforceRecorder(Recorder):
         digits = (batch.actions[np.argsort(batch.episodes, kind="stable")] + np.uint8(ord("0"))).tobytes().decode()
         lengths = np.bincount(batch.episodes)
         actions = [digits[end - length : end] for end, length in zip(lengths.cumsum(), lengths, strict=True)]
-        log_episodes(self.run_logger, batch.final_infos, actions, self.model.num_timesteps)
+        self.run_logger.add_episodes(batch.final_infos, self.model.num_timesteps, actions)
         # This precedes the update, so the current weights are those that played.
         self.log_score(sum(info["score"] for info in batch.final_infos) / len(lengths))
 

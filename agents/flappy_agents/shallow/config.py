@@ -5,12 +5,12 @@ from typing import Annotated, ClassVar, Literal
 
 from annotated_types import MinLen
 
-from flappy_agents.config.base import AssistedConfig
+from flappy_agents.config.base import AdviceConfig
 from flappy_agents.fields import NonNegativeFloat, PositiveInt
 
 
 @dataclass(frozen=True, kw_only=True)
-class ReinforceConfig(AssistedConfig):
+class ReinforceConfig(AdviceConfig):
     """REINFORCE on the shallow network. The defaults give the textbook gradient."""
 
     algorithm: ClassVar[str] = "reinforce"

@@ -1,4 +1,4 @@
-"""Writes that a crash, a full disk or another process that holds the file cannot leave incomplete."""
+"""File access. A crash, a full disk or another process that holds a file cannot leave a write incomplete."""
 
 import contextlib
 import json
@@ -10,6 +10,9 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path, PureWindowsPath
+from typing import Any
+
+from flappy_agents.errors import RunError
 
 RETRY_SECONDS, WARNING_SECONDS, TIMEOUT_SECONDS = 0.05, 2.0, 5.0
 MAX_PLAIN_PATH_LENGTH = 140  # Windows allows 260 characters, and the files under a path need the rest
@@ -72,6 +75,23 @@ def atomic_write(path: Path, timeout: float = TIMEOUT_SECONDS) -> Iterator[Path]
         retry_while_held(lambda: temporary_path.replace(path), path, timeout)
     finally:
         shutil.rmtree(directory, ignore_errors=True)
+
+
+def read_json(path: Path) -> Any:
+    """Read a JSON file, and reject a key that is set twice."""
+
+    def build_object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        result: dict[str, Any] = {}
+        for name, value in pairs:
+            if name in result:
+                raise ValueError(f"{name!r} is set twice")
+            result[name] = value
+        return result
+
+    try:
+        return json.loads(path.read_bytes(), object_pairs_hook=build_object)
+    except ValueError as error:
+        raise RunError(f"{path} is not valid JSON: {error}") from None
 
 
 def write_json(path: Path, value: object) -> None:

@@ -12,11 +12,12 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
 from flappy_agents.config.base import Config
-from flappy_agents.errors import RunError
+from flappy_agents.errors import RunError, prefix_errors
 from flappy_agents.storage.atomic import TIMEOUT_SECONDS, atomic_write
-from flappy_agents.storage.migrations import parse_stored_config
+from flappy_agents.storage.migrations import migrate_metadata, parse_stored_config
 
 SUFFIX = ".safetensors"
+LOGS_KEY, COURSES_KEY = "journal", "training_courses"  # in the metadata
 
 Arrays = dict[str, np.ndarray]
 
@@ -52,23 +53,26 @@ class Checkpoint:
 
     @classmethod
     def read(cls, path: Path, only: str | None = None) -> Checkpoint:
-        """Read and verify a checkpoint, or `only` one group of its arrays."""
-        arrays: dict[str, Arrays] = {}
-        try:
-            with safe_open(path, "np") as file:
-                checksum, text = (file.metadata() or {})["flappy-gym"].split(" ", 1)
-                _verify_checksum(text.encode(), int(checksum))
-                header = json.loads(text)
-                config = parse_stored_config(header["config"])
-                for key, checksum in header["checksums"].items():
-                    group, name = key.split("/", 1)
-                    if only in (None, group):
-                        arrays.setdefault(group, {})[name] = _verify_checksum(file.get_tensor(key), checksum)
-        except RunError as error:
-            raise RunError(f"{path}: {error}") from None
-        except (SafetensorError, KeyError, ValueError) as error:
-            raise RunError(f"{path} is corrupt, or is not a flappy-gym checkpoint ({error})") from None
-        return cls(config, arrays, header["facts"])
+        """Read and verify a checkpoint of any format version, or `only` one group of its arrays."""
+        header, arrays = _read_file(path, only)
+        with prefix_errors(path):
+            config = parse_stored_config(header["config"])
+        return cls(config, arrays, migrate_metadata(header, arrays, lambda path: _read_file(path, "")[0]))
+
+
+def _read_file(path: Path, only: str | None) -> tuple[dict[str, Any], dict[str, Arrays]]:
+    arrays: dict[str, Arrays] = {}
+    try:
+        with safe_open(path, "np") as file:
+            checksum, text = (file.metadata() or {})["flappy-gym"].split(" ", 1)
+            header = json.loads(_verify_checksum(text.encode(), int(checksum)))
+            for key, checksum in header["checksums"].items():
+                group, name = key.split("/", 1)
+                if only in (None, group):
+                    arrays.setdefault(group, {})[name] = _verify_checksum(file.get_tensor(key), checksum)
+    except (SafetensorError, KeyError, ValueError) as error:
+        raise RunError(f"{path} is corrupt, or is not a flappy-gym checkpoint ({error})") from None
+    return header, arrays
 
 
 def _verify_checksum(data: Any, checksum: int) -> Any:

@@ -1,4 +1,4 @@
-"""A run directory: its config, checkpoints, evaluation and lock."""
+"""A run directory's layout and lock, and config files."""
 
 import contextlib
 import errno
@@ -11,16 +11,31 @@ from typing import Any
 
 import filelock
 
-from flappy_agents.config.base import Config
-from flappy_agents.errors import RunError
-from flappy_agents.storage.atomic import to_extended_path, write_json
-from flappy_agents.storage.checkpoint import SUFFIX
-from flappy_agents.storage.migrations import parse_stored_config, read_json
-from flappy_agents.storage.schema import CHECKPOINTS, EPISODE_COLUMNS, EPISODES_LOG, LOGS
+from flappy_agents.config.base import Config, apply_overrides
+from flappy_agents.config.registry import get_algorithm, get_preset, get_presets
+from flappy_agents.errors import RunError, prefix_errors
+from flappy_agents.storage import migrations
+from flappy_agents.storage.atomic import read_json, to_extended_path, write_json
+from flappy_agents.storage.checkpoint import SUFFIX, Checkpoint
 from flappy_gym import validation
+
+CHECKPOINTS = ("latest", "best", "worst", "initial")
+
+EPISODES_LOG = "games.csv"
+ACTIONS_LOG = "actions.txt"
+UPDATES_LOG = "updates.csv"
+PROGRESS_LOG = "progress.csv"
+EVENTS_LOG = "tensorboard/events.out.tfevents.flappy-gym"
+LOGS = (EPISODES_LOG, ACTIONS_LOG, UPDATES_LOG, PROGRESS_LOG, EVENTS_LOG)
+
+EPISODE_COLUMNS = {"game": int, "steps": int, "score": int, "return": float, "total_steps": int, "course": int}
+PROGRESS_COLUMNS = {"total_steps": int, "seconds": float, "games": int, "score": float, "return": float}
 
 PACKAGES = ("flappy-gym", "gymnasium", "numba", "numpy", "stable-baselines3", "torch")
 LEASE_SECONDS = 30.0
+
+# A file that has these is a copy of a whole config.json, so its `preset` need not be registered.
+_COMPLETE_CONFIG_KEYS = {"algorithm", "game", "observation", "preprocess", "n_envs", "learning_rate", "gamma"}
 
 
 class RunDirectory:
@@ -41,12 +56,10 @@ class RunDirectory:
     def read_config(self) -> Config:
         """Read config.json."""
         if not self.exists():
-            raise RunError(f"{self.path} holds no run: it has no {self.config_file.name}")
+            raise RunError(f"{self.path} is not a run directory: it has no {self.config_file.name}")
         content = read_json(self.config_file)
-        try:
-            return parse_stored_config(content)
-        except RunError as error:
-            raise RunError(f"{self.config_file}: {error}") from None
+        with prefix_errors(self.config_file):
+            return migrations.parse_stored_config(content)
 
     def get_checkpoint_path(self, name: str) -> Path:
         """Return the path of one of `CHECKPOINTS`."""
@@ -59,10 +72,12 @@ class RunDirectory:
         """
         if not self.evaluation_file.exists():
             return None
-        evaluation = read_json(self.evaluation_file)
-        training = evaluation.get("training")
-        is_outdated = training and self.read_config().compute_progress(training["steps"], training["games"]) < 1
-        return None if is_outdated else evaluation
+        return migrations.migrate_evaluation(read_json(self.evaluation_file), read_json(self.config_file))
+
+    def has_complete_progress(self) -> bool:
+        """Whether progress.csv covers the run from its first step."""
+        path = self.get_checkpoint_path("initial")
+        return not path.exists() or Checkpoint.read(path, only="").metadata.get("logs_progress", True)
 
     def is_finished(self) -> bool:
         """Whether training and the final evaluation are complete."""
@@ -83,7 +98,7 @@ class RunDirectory:
         paths = (self.config_file, self.versions_file, self.evaluation_file, self._checkpoints)
         for path in (*paths, *(self.path / log for log in LOGS)):
             if path.exists():
-                raise RunError(f"{self.path} already holds a run ({path.name}): pass --resume, or another --out")
+                raise RunError(f"{self.path} already holds a run ({path.name})", "pass --resume, or another --out")
 
     @contextlib.contextmanager
     def acquire_lock(self) -> Iterator[None]:
@@ -117,6 +132,20 @@ class RunDirectory:
         versions = {name: importlib.metadata.version(name) for name in PACKAGES}
         write_json(self.versions_file, {"python": platform.python_version()} | versions)
         self._checkpoints.mkdir(exist_ok=True)
-        # `atomic_write` removes its own. Format 1 left these.
-        for path in [*self._checkpoints.glob(".tmp??????"), *self._checkpoints.glob(f".partial-*{SUFFIX}")]:
-            path.unlink()
+        migrations.migrate_directory(self.path)
+
+
+def read_config_file(path: Path) -> Config:
+    """Read a JSON config. What it leaves out comes from its `preset`, or else from its algorithm's defaults."""
+    if (run := RunDirectory(path.parent)).config_file.name == path.name and run.versions_file.exists():
+        return run.read_config()
+    content = read_json(path)
+    with prefix_errors(path):
+        settings = migrations.migrate_config(content)
+        preset = settings.get("preset")
+        has_unregistered_preset = preset not in list(get_presets()) and settings.keys() >= _COMPLETE_CONFIG_KEYS
+        base = None if preset is None or has_unregistered_preset else get_preset(str(preset))
+        algorithm = settings.pop("algorithm", base and base.algorithm)
+        if base and base.algorithm != algorithm:
+            raise RunError(f"preset {preset!r} is for algorithm {base.algorithm!r}, not {algorithm!r}")
+        return apply_overrides(base or get_algorithm(algorithm).config_class(), settings)

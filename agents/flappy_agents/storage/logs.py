@@ -11,8 +11,7 @@ import numpy as np
 from flappy_agents.errors import RunError
 from flappy_agents.storage.atomic import is_held, retry_while_held
 from flappy_agents.storage.checkpoint import Arrays
-from flappy_agents.storage.directory import RunDirectory
-from flappy_agents.storage.schema import (
+from flappy_agents.storage.directory import (
     ACTIONS_LOG,
     EPISODE_COLUMNS,
     EPISODES_LOG,
@@ -20,6 +19,7 @@ from flappy_agents.storage.schema import (
     PROGRESS_COLUMNS,
     PROGRESS_LOG,
     UPDATES_LOG,
+    RunDirectory,
 )
 
 WINDOW_CRASHES = 10
@@ -56,37 +56,32 @@ class RunLogger:
         self._buffers[log] += data
 
     def add_episodes(
-        self,
-        lengths: Sequence[int],
-        scores: Sequence[int],
-        returns: Sequence[float],
-        courses: Sequence[int],
-        *,
-        crash_count: int,
-        total_steps: int,
-        actions: Iterable[str] | None = None,
+        self, infos: Sequence[Mapping[str, Any]], total_steps: int, actions: Iterable[str] = ()
     ) -> None:
-        """Log complete episodes, of which `crash_count` terminated. `actions` has a string of 0 and 1 for each."""
-        rows = enumerate(zip(lengths, scores, returns, courses, strict=True), self.episode_count + 1)
-        lines = (
-            f"{number},{length},{score},{episode_return:.10g},{total_steps},{course}\n"
-            for number, (length, score, episode_return, course) in rows
-        )
-        self.append(EPISODES_LOG, "".join(lines).encode())
-        self.append(ACTIONS_LOG, "".join(f"{line}\n" for line in actions or ()).encode())
-        self.episode_count += len(lengths)
-        self._totals = np.add(self._totals, (crash_count, sum(scores), sum(returns))).tolist()
+        """Log complete episodes from their final infos. `actions` has a string of digits for each."""
+        for info in infos:
+            self.episode_count += 1
+            length, score, episode_return = info["episode"]["l"], info["score"], info["episode"]["r"]
+            line = f"{self.episode_count},{length},{score},{episode_return:.10g},{total_steps},{info['course']}\n"
+            self.append(EPISODES_LOG, line.encode())
+            self._totals[0] += not info["TimeLimit.truncated"]
+            self._totals[1] += score
+            self._totals[2] += episode_return
+        self.append(ACTIONS_LOG, "".join(f"{line}\n" for line in actions).encode())
 
-    def add_update(self, row: Mapping[str, float]) -> None:
-        """Log a row of updates.csv. The first row's keys are its header."""
-        self._add_row(UPDATES_LOG, row)
+    def add_row(self, log: str, row: Mapping[str, float]) -> None:
+        """Log a row of a CSV file. The first row's keys are its header."""
+        if self.is_empty(log):
+            self.append(log, f"{','.join(row)}\n".encode())
+        cells = (str(value) if isinstance(value, int) else f"{value:.10g}" for value in row.values())
+        self.append(log, f"{','.join(cells)}\n".encode())
 
     def add_progress(self, total_steps: int, seconds: float, pending_totals: Sequence[float]) -> None:
         """Log a row of progress.csv."""
         self.score_per_crash, return_per_crash = self.advance_window(PROGRESS_LOG, pending_totals)
         self.progress_steps = total_steps
         row = (total_steps, seconds, self.episode_count, self.score_per_crash, return_per_crash)
-        self._add_row(PROGRESS_LOG, dict(zip(PROGRESS_COLUMNS, row, strict=True)))
+        self.add_row(PROGRESS_LOG, dict(zip(PROGRESS_COLUMNS, row, strict=True)))
 
     def advance_window(self, log: str, pending_totals: Sequence[float]) -> list[float]:
         """Return the score and return per crash since `log`'s last call, or over at least `WINDOW_CRASHES` crashes.
@@ -127,15 +122,13 @@ class RunLogger:
         latest_row = {"score": self.score_per_crash, "steps": self.progress_steps}
         return rows, {"sizes": self._sizes, "games": self.episode_count, "progress": progress | latest_row}
 
-    def load_state_dict(self, rows: Arrays, state: Mapping[str, Any], pending_totals: Sequence[float]) -> None:
-        """Restore `state_dict`. The windows of formats 1 and 2 start again at the pending totals."""
+    def load_state_dict(self, rows: Arrays, state: Mapping[str, Any]) -> None:
+        """Restore `state_dict`."""
         self._sizes |= state["sizes"]
         self._buffers = {log: bytearray(rows.get(log, b"")) for log in LOGS}
-        self.episode_count = state["games"]
-        progress = state.get("progress", {})
-        self._totals = progress.get("totals", self._totals)
-        self._windows = progress.get("windows", {log: [[*self._totals, *pending_totals]] for log in self._windows})
-        self.score_per_crash, self.progress_steps = progress.get("score", 0.0), progress.get("steps", 0)
+        self.episode_count, progress = state["games"], state["progress"]
+        self._totals, self._windows = progress["totals"], progress["windows"]
+        self.score_per_crash, self.progress_steps = progress["score"], progress["steps"]
         for log, size in self._sizes.items():
             if (file_size := self._get_file_size(log)) < size:
                 if log in (EPISODES_LOG, ACTIONS_LOG, UPDATES_LOG):
@@ -161,9 +154,3 @@ class RunLogger:
                     os.fsync(file.fileno())
             self._sizes[log] += len(buffer)
             buffer.clear()
-
-    def _add_row(self, log: str, row: Mapping[str, float]) -> None:
-        if self.is_empty(log):
-            self.append(log, f"{','.join(row)}\n".encode())
-        cells = (str(value) if isinstance(value, int) else f"{value:.10g}" for value in row.values())
-        self.append(log, f"{','.join(cells)}\n".encode())

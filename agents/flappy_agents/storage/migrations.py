@@ -1,7 +1,8 @@
-"""Reading the configs of every format version."""
+"""Upgrades what earlier format versions stored, on reading. No other module knows of those versions."""
 
-import json
+import contextlib
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -10,22 +11,7 @@ from flappy_agents.config.registry import get_algorithm
 from flappy_agents.errors import RunError
 from flappy_agents.fields import validate_fields
 
-
-def read_json(path: Path) -> Any:
-    """Read a JSON file, and reject a key that is set twice."""
-
-    def build_object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        result: dict[str, Any] = {}
-        for name, value in pairs:
-            if name in result:
-                raise ValueError(f"{name!r} is set twice")
-            result[name] = value
-        return result
-
-    try:
-        return json.loads(path.read_bytes(), object_pairs_hook=build_object)
-    except ValueError as error:
-        raise RunError(f"{path} is not valid JSON: {error}") from None
+MAX_ANCESTORS = 100
 
 
 def migrate_config(content: Any) -> dict[str, Any]:
@@ -59,3 +45,49 @@ def parse_stored_config(content: Any) -> Config:
     settings = migrate_config(content)
     config_class = get_algorithm(settings.pop("algorithm", None)).config_class
     return config_class(**validate_fields(config_class, settings))
+
+
+def migrate_metadata(header: Any, arrays: Any, read_header: Callable[[Path], Any]) -> dict[str, Any]:
+    """Return the metadata in a checkpoint's `header` in the current format, and add what its `arrays` lack."""
+    version, metadata = header["config"]["format_version"], header["facts"]
+    if version < 2:
+        metadata |= {"training_courses": _trace_training_courses(header, read_header), "logs_progress": False}
+        if play := arrays.get("play"):
+            play["episode_starts"] = play["lengths"] == 0
+        if "frames" in arrays.get("replay", {}):
+            metadata["replay"]["frame_capacity"] = len(arrays["replay"]["frames"])
+    if version < 3 and "journal" in metadata:
+        progress = metadata["journal"].setdefault("progress", {"totals": [0] * 3, "window": [[0] * 3], "score": 0})
+        windows = {log: [[*row, 0, 0] for row in progress["window"]] for log in ("progress.csv", "updates.csv")}
+        progress |= {"steps": metadata["num_timesteps"], "windows": windows}
+        metadata |= {"scalars": {}, "recent_episodes": []}
+    return metadata
+
+
+def _trace_training_courses(header: Any, read_header: Callable[[Path], Any]) -> list[int | str]:
+    """Format 1 stored only a run's own course, so read those of the ancestors that still exist."""
+    courses = []
+    with contextlib.suppress(RunError, OSError):
+        for _ in range(MAX_ANCESTORS):
+            courses.append(header["config"].get("course"))
+            if not (source := header["config"].get("start_from")):
+                break
+            path = Path(source)
+            header = read_header(path / "checkpoints/latest.safetensors" if path.is_dir() else path)
+    return [course for course in courses if course is not None]
+
+
+def migrate_directory(path: Path) -> None:
+    """Remove the temporary files that a killed process of format 1 left in a run directory."""
+    for temporary_file in [*path.glob("checkpoints/.tmp??????"), *path.glob("checkpoints/.partial-*.safetensors")]:
+        temporary_file.unlink()
+
+
+def migrate_evaluation(evaluation: dict[str, Any], stored_config: Any) -> dict[str, Any] | None:
+    """Return the content of evaluation.json in the current format, or None if the run was lengthened since."""
+    config, totals = parse_stored_config(stored_config), evaluation.get("training")
+    # Format 1 stored no totals, but lengthening a run upgrades its config.
+    is_current = stored_config["format_version"] == 1
+    if not (config.compute_progress(totals["steps"], totals["games"]) >= 1 if totals else is_current):
+        return None
+    return {"conditions": {"env_kwargs": config.env_kwargs}} | evaluation if "score" in evaluation else evaluation

@@ -44,11 +44,10 @@ class Job:
         Returns:
             The error message if the run failed, otherwise None.
         """
-        from flappy_agents.training.process import tune_process
-        from flappy_agents.training.trainer import train
+        from flappy_agents.training.trainer import raise_malloc_threshold, train
 
         try:
-            tune_process()
+            raise_malloc_threshold()
             train(self.config, self.output_directory, resume=True, stop_signals=stop_signals)
         except Exception as error:
             return report_error(error)

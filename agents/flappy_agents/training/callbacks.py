@@ -1,13 +1,20 @@
-"""The callback that saves, reports progress and ends a run."""
+"""The hooks through which SB3 saves a run, reports its progress, logs to TensorBoard and stops."""
 
+import io
 import math
+import numbers
 import time
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.logger import KVWriter
+from tensorboard.compat.proto import event_pb2, summary_pb2
+from tensorboard.summary.writer.record_writer import RecordWriter
 
 from flappy_agents.storage.checkpoint import Checkpoint
+from flappy_agents.storage.directory import EVENTS_LOG
+from flappy_agents.storage.logs import RunLogger
 from flappy_agents.training.state import TrainingState
 
 REPORT_SECONDS = 0.5
@@ -62,7 +69,7 @@ class CheckpointCallback(BaseCallback):
         state, now = self._state, time.monotonic()
         steps, logger = state.steps, state.logger
         state.apply_curriculum(steps)
-        fraction = state.config.compute_progress(steps, logger.episode_count)
+        fraction = state.fraction_complete
         should_stop = fraction >= 1 or bool(self._signals)
         if steps - logger.progress_steps > min(PROGRESS_FRACTION * steps, MAX_PROGRESS_STEPS):
             self._add_progress_row()
@@ -97,3 +104,27 @@ class CheckpointCallback(BaseCallback):
         self._recent_checkpoints = None
         self._state.save_checkpoints(timeout=timeout)
         self._next_save_time = time.monotonic() + self._state.config.checkpoint_seconds
+
+
+class EventWriter(KVWriter):
+    """Writes TensorBoard's scalars as one of a run's logs, so that a resume truncates them with the others."""
+
+    def __init__(self, run_logger: RunLogger, first_step: int) -> None:
+        self._run_logger = run_logger
+        if run_logger.is_empty(EVENTS_LOG):
+            self._append_event(file_version="brain.Event:2")
+            # TensorBoard then drops the later steps of any other event file in the directory.
+            self._append_event(step=first_step + 1, session_log={"status": "START"})
+
+    def write(self, key_values: dict[str, Any], key_excluded: dict[str, tuple[str, ...]], step: int = 0) -> None:
+        values = [
+            {"tag": key, "simple_value": float(value)}
+            for key, value in key_values.items()
+            if isinstance(value, numbers.Real) and "tensorboard" not in (key_excluded[key] or ())
+        ]
+        self._append_event(step=step, summary=summary_pb2.Summary(value=values))
+
+    def _append_event(self, **fields: Any) -> None:
+        event = event_pb2.Event(wall_time=time.time(), **fields)
+        RecordWriter(record := io.BytesIO()).write(event.SerializeToString())
+        self._run_logger.append(EVENTS_LOG, record.getvalue())

@@ -3,7 +3,6 @@
 import copy
 import math
 import time
-from typing import Any
 
 import numpy as np
 from stable_baselines3.common.logger import Logger
@@ -11,16 +10,13 @@ from stable_baselines3.common.logger import Logger
 from flappy_agents.config.base import Config
 from flappy_agents.config.registry import create_adapter
 from flappy_agents.errors import RunError, require_finite
-from flappy_agents.inference.lineage import METADATA_KEY, TrainingCourses, get_training_courses
 from flappy_agents.inference.paths import resolve_checkpoint_path
 from flappy_agents.sb3.adapter import AlgorithmAdapter, get_policy_space, validate_device
 from flappy_agents.sb3.serializer import get_policy_weights, get_update_count, load_policy_weights
 from flappy_agents.storage.atomic import is_held
-from flappy_agents.storage.best import BestModelTracker
-from flappy_agents.storage.checkpoint import Checkpoint
+from flappy_agents.storage.checkpoint import COURSES_KEY, LOGS_KEY, Checkpoint
 from flappy_agents.storage.directory import RunDirectory
 from flappy_agents.storage.logs import RunLogger
-from flappy_agents.storage.schema import LOGS_KEY
 
 
 class TrainingState:
@@ -44,10 +40,10 @@ class TrainingState:
         # SB3 would give env i the seed s + i, so that runs with adjacent seeds shared their courses.
         self.env.seed(config.seed << 32)
         self.model.set_logger(Logger(None, []))
-        self.logger, self._tracker = RunLogger(run, config.n_envs), BestModelTracker()
-        self.recorder = adapter.recorder_class(self.env, self.logger, self._tracker)
+        self.logger = RunLogger(run, config.n_envs)
+        self.recorder = adapter.recorder_class(self.env, self.logger)
         self._serializer = adapter.serializer_class(self.model, self.env)
-        self._courses = TrainingCourses([config.course])
+        self._courses = [] if config.course is None else [config.course]
         self._start_time = time.monotonic()
         self.apply_curriculum(0)
 
@@ -61,6 +57,15 @@ class TrainingState:
         """Training time so far, summed over resumes."""
         return time.monotonic() - self._start_time
 
+    @property
+    def fraction_complete(self) -> float:
+        """From 0 to 1."""
+        return self.config.compute_progress(self.steps, self.logger.episode_count)
+
+    def get_totals(self) -> dict[str, float]:
+        """Return the "training" entry of evaluation.json."""
+        return {"steps": self.steps, "games": self.logger.episode_count, "seconds": round(self.seconds, 3)}
+
     def apply_curriculum(self, steps: int) -> None:
         """Set the gap of each env's next episode."""
         if (gap := self.config.compute_pipe_gap(steps)) is not None:
@@ -71,14 +76,11 @@ class TrainingState:
         source = Checkpoint.read(resolve_checkpoint_path(agent), only="policy")
         weights, expected = source.arrays["policy"], get_policy_weights(self.model.policy)
         for name in expected | weights:
-            if name not in weights or name not in expected:
-                raise RunError(f"start_from={agent!r}: parameter {name!r} is in only one of the two networks")
-            if (shape := weights[name].shape) != expected[name].shape:
-                raise RunError(
-                    f"start_from={agent!r}: parameter {name!r} has shape {shape}, expected {expected[name].shape}"
-                )
+            shapes = [network[name].shape if name in network else "absent" for network in (weights, expected)]
+            if shapes[0] != shapes[1]:
+                raise RunError(f"start_from={agent!r}: parameter {name!r} is {shapes[0]}, and must be {shapes[1]}")
         load_policy_weights(self.model.policy, weights)
-        self._courses = TrainingCourses([*self._courses.sets, *get_training_courses(source).sets])
+        self._courses = list(dict.fromkeys(self._courses + source.metadata[COURSES_KEY]))
 
     def load_checkpoint(self, checkpoint: Checkpoint) -> None:
         """Continue from the run's latest checkpoint."""
@@ -86,10 +88,8 @@ class TrainingState:
         self.apply_curriculum(metadata["num_timesteps"])
         self._serializer.load_state_dict(checkpoint.arrays, metadata)
         self.recorder.load_state_dict(metadata)
-        rows = checkpoint.arrays.get("logs", {})
-        self.logger.load_state_dict(rows, metadata[LOGS_KEY], self.recorder.get_pending_totals())
-        self._tracker.load_state_dict(metadata[LOGS_KEY])
-        self._courses = get_training_courses(checkpoint)
+        self.logger.load_state_dict(checkpoint.arrays.get("logs", {}), metadata[LOGS_KEY])
+        self.recorder.extreme_scores, self._courses = metadata[LOGS_KEY]["extremes"], metadata[COURSES_KEY]
         self._start_time = time.monotonic() - metadata["seconds"]
 
     def copy_checkpoints(self) -> dict[str, Checkpoint]:
@@ -117,22 +117,20 @@ class TrainingState:
                 if is_held(error, path):
                     return
                 raise
-            self._tracker.unsaved.pop(name, None)
+            self.recorder.unsaved_weights.pop(name, None)
 
     def _create_checkpoints(self) -> dict[str, Checkpoint]:
         """Return the latest checkpoint, which may share memory with the model, and the others that have changed."""
         arrays, metadata = self._serializer.state_dict()
         arrays["logs"], logs = self.logger.state_dict()
-        metadata |= self.recorder.state_dict()
-        metadata |= {LOGS_KEY: copy.deepcopy(logs) | self._tracker.state_dict(), "seconds": self.seconds}
-        weights: dict[str, Any] = self._tracker.unsaved | (
-            {} if self.steps else {"initial": (arrays["policy"], {})}
-        )
+        logs["extremes"] = self.recorder.extreme_scores
+        metadata |= self.recorder.state_dict() | {LOGS_KEY: copy.deepcopy(logs), "seconds": self.seconds}
+        weights = self.recorder.unsaved_weights | ({} if self.steps else {"initial": (arrays["policy"], {})})
         contents = {name: ({"policy": policy}, scores) for name, (policy, scores) in weights.items()}
         contents["latest"] = arrays, metadata
-        if not self._tracker.has_best_model:
+        if not self.recorder.extreme_scores:
             contents |= dict.fromkeys(("best", "worst"), ({"policy": arrays["policy"]}, {}))
         return {
-            name: Checkpoint(self.config, groups, values | {METADATA_KEY: self._courses.sets})
+            name: Checkpoint(self.config, groups, values | {COURSES_KEY: self._courses})
             for name, (groups, values) in contents.items()
         }

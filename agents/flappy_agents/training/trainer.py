@@ -1,23 +1,26 @@
 """Training into a run directory, for every algorithm."""
 
 import contextlib
+import math
 import signal
-from collections.abc import Callable, Iterable, Sequence
+import threading
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from flappy_agents.config.base import Config
-from flappy_agents.config.presets import validate_config
-from flappy_agents.errors import DivergedError, Interrupted
+import numpy as np
+import torch
+
+from flappy_agents.config.base import RESUMABLE, Config
+from flappy_agents.config.registry import validate_config
+from flappy_agents.errors import DivergedError, Interrupted, RunError
 from flappy_agents.inference.agent import load
 from flappy_agents.inference.evaluation import evaluate
 from flappy_agents.storage.atomic import write_json
+from flappy_agents.storage.checkpoint import LOGS_KEY, Checkpoint
 from flappy_agents.storage.directory import RunDirectory
-from flappy_agents.training.callbacks import CheckpointCallback, Progress, StopTraining
-from flappy_agents.training.process import catch_signals, configure_torch
-from flappy_agents.training.resume import get_training_totals, read_resume_checkpoint
+from flappy_agents.training.callbacks import CheckpointCallback, EventWriter, Progress, StopTraining
 from flappy_agents.training.state import TrainingState
-from flappy_agents.training.tensorboard import EventWriter
 
 UNBOUNDED_TIMESTEPS = 2**62
 STOP_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGBREAK") if hasattr(signal, name)]
@@ -51,66 +54,108 @@ def train(
     run = RunDirectory(out)
     is_resumed = resume and run.exists()
     config = config.validate().replace() if is_resumed else validate_config(config)
-    with configure_torch(config.threads), contextlib.ExitStack() as stack:
+    with _configure_torch(config.threads), contextlib.ExitStack() as stack:
         state = TrainingState(config, run)
         if config.start_from is not None and not (is_resumed and run.get_checkpoint_path("latest").exists()):
             state.load_initial_weights(config.start_from)
         stack.enter_context(run.acquire_lock())
-        totals = _prepare_run(state, resume)
-        signal_stack = stack.enter_context(contextlib.ExitStack())
-        signals = signal_stack.enter_context(catch_signals([*STOP_SIGNALS, *stop_signals]))
-        if needs_training := totals is None:
-            _run_training(state, signals, on_progress)
-            totals = {"steps": state.steps, "games": state.logger.episode_count, "seconds": state.seconds}
-
-        def require_no_signal(_fraction: float = 0) -> None:
-            if signals:
-                raise Interrupted(signals[0], f"stopped and saved: continue with --resume --out {run.path}")
-
-        require_no_signal()
-        summary: dict[str, Any] = {}
-        if config.eval_games:
-            is_sampled = config.eval_sampled and "eval_sampled" not in config.get_inactive_settings()
-            result = evaluate(load(out), config.eval_games, config.eval_ticks, not is_sampled, 0, require_no_signal)
-            summary = result.summary()
-        summary["training"] = totals
-        signal_stack.close()  # all is saved, so a signal may end a wait for a held file
+        if resume and run.exists():
+            _resume_run(state)
+        else:
+            run.require_unused()
+        needs_training = state.fraction_complete < 1 or not run.is_finished()
+        totals = state.get_totals()
+        with _catch_signals([*STOP_SIGNALS, *stop_signals]) as signals:
+            if needs_training:
+                run.initialize(config)
+                _run_training(state, CheckpointCallback(state, signals, on_progress))
+                totals = state.get_totals()
+            summary = _evaluate_run(state, signals) | {"training": totals}
         if needs_training:
-            state.logger.close()
+            state.logger.close()  # all is saved, so a signal may now end a wait for a held file
         write_json(run.evaluation_file, summary)
         write_json(run.config_file, config.to_dict())  # a trained run's new settings apply only from here
         return summary
 
 
-def _prepare_run(state: TrainingState, resume: bool) -> dict[str, Any] | None:
-    """Start or restore the run. If it needs no more training, change nothing and return its totals."""
+def _resume_run(state: TrainingState) -> None:
+    """Check that the run can continue with the state's config, and load its latest checkpoint if it has one."""
     run, config = state.run, state.config
-    if not (resume and run.exists()):
-        run.require_unused()
-    elif checkpoint := read_resume_checkpoint(run, config):
-        totals = get_training_totals(checkpoint.metadata)
-        evaluation = run.read_evaluation()
-        if evaluation is not None and config.compute_progress(totals["steps"], totals["games"]) >= 1:
-            return totals
+    path = run.get_checkpoint_path("latest")
+    checkpoint = Checkpoint.read(path) if path.exists() else None
+    if checkpoint and LOGS_KEY not in checkpoint.metadata:
+        raise RunError(f"{path} holds only weights, so this run cannot resume", "pass it to --start-from instead")
+    has_results = any(run.read_progress()) or run.get_checkpoint_path("best").exists() or run.is_finished()
+    if has_results and not checkpoint:
+        raise RunError(f"{path} is missing, so this run cannot resume")
+    previous = checkpoint.config if checkpoint else run.read_config()
+    for name, (old, new) in previous.get_differences(config).items():
+        if name not in RESUMABLE:
+            raise RunError(f"{run.path} was started with {name}={old!r}, and cannot resume with {new!r}")
+    if checkpoint:
         state.load_checkpoint(checkpoint)
-        if evaluation is not None and "training" not in evaluation:  # format 1, which could not be seen as outdated
-            write_json(run.evaluation_file, evaluation | {"training": totals})
-    run.initialize(config)
-    return None
+    for unit in ("steps", "games"):
+        count, limit = state.get_totals()[unit], getattr(config, unit) or math.inf
+        if limit < min(count, getattr(previous, unit) or math.inf):
+            raise RunError(f"{run.path} has trained for {count} {unit}, and cannot resume with {unit}={limit}")
 
 
-def _run_training(
-    state: TrainingState, signals: Sequence[int], on_progress: Callable[[Progress], None] | None
-) -> None:
+def _run_training(state: TrainingState, checkpointer: CheckpointCallback) -> None:
     state.model.logger.output_formats.append(EventWriter(state.logger, state.steps))
-    checkpointer = CheckpointCallback(state, signals, on_progress)
     callbacks = [state.recorder, checkpointer]
     try:
-        with contextlib.suppress(StopTraining):
-            state.model.learn(UNBOUNDED_TIMESTEPS, callbacks, log_interval=None, reset_num_timesteps=False)  # type: ignore[arg-type]
+        state.model.learn(UNBOUNDED_TIMESTEPS, callbacks, log_interval=None, reset_num_timesteps=False)  # type: ignore[arg-type]
+    except StopTraining:
+        pass
     except DivergedError as error:
         message = f"{error}: lower the learning rate. {state.run.path} keeps its last finite checkpoint"
         raise DivergedError(message) from None
     except BaseException:
         checkpointer.save_recent_state()
         raise
+
+
+def _evaluate_run(state: TrainingState, signals: list[int]) -> dict[str, Any]:
+    def require_no_signal(_fraction: float = 0) -> None:
+        if signals:
+            raise Interrupted(signals[0], state.run.path)
+
+    require_no_signal()
+    if not (config := state.config).eval_games:
+        return {}
+    agent, is_greedy = load(state.run.path), not config.get_active_settings().get("eval_sampled")
+    return evaluate(agent, config.eval_games, config.eval_ticks, is_greedy, 0, require_no_signal).summary()
+
+
+def raise_malloc_threshold() -> None:
+    """Make glibc keep freed memory. It cannot be undone, so only the CLI and sweep workers call this.
+
+    glibc would return each update's temporaries to the system, and the next update would fault them in again.
+    It keeps up to twice the largest block that it has seen freed, if that was under 32 MB.
+    """
+    np.empty(31 * 2**20, np.uint8)
+
+
+@contextlib.contextmanager
+def _configure_torch(thread_count: int) -> Iterator[None]:
+    """Set torch's thread count and flush denormals to zero, and restore both on exit."""
+    previous_count, was_flushing = torch.get_num_threads(), torch.tensor(1e-30).mul(1e-10).item() == 0
+    torch.set_num_threads(thread_count)
+    torch.set_flush_denormal(True)  # the optimizer's averages for dead units decay into slow denormals
+    try:
+        yield
+    finally:
+        torch.set_num_threads(previous_count)
+        torch.set_flush_denormal(was_flushing)
+
+
+@contextlib.contextmanager
+def _catch_signals(numbers: Iterable[int]) -> Iterator[list[int]]:
+    """Yield a list to which these signals are appended. Only the main thread can catch any."""
+    received: list[int] = []
+    with contextlib.ExitStack() as stack:
+        if threading.current_thread() is threading.main_thread():
+            for number in numbers:
+                previous = signal.signal(number, lambda number, _: received.append(number))
+                stack.callback(signal.signal, number, signal.SIG_DFL if previous is None else previous)
+        yield received

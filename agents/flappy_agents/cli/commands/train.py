@@ -11,8 +11,8 @@ from pathlib import Path
 from flappy_agents.cli import settings
 from flappy_agents.cli.progress import open_progress_bar
 from flappy_agents.config.base import Config, apply_overrides
-from flappy_agents.config.presets import DEFAULT_PRESET, PRESETS, get_default_preset, get_preset, read_config_file
-from flappy_agents.storage.directory import RunDirectory
+from flappy_agents.config.registry import DEFAULT_PRESET, PRESETS, get_default_preset, get_preset
+from flappy_agents.storage.directory import RunDirectory, read_config_file
 
 RUNS_DIRECTORY = Path("runs")
 
@@ -44,10 +44,9 @@ def run_command(arguments: argparse.Namespace) -> None:
 
     with _freeze_imported_objects():
         from flappy_agents.inference.summary import format_evaluation
-        from flappy_agents.training.process import tune_process
-        from flappy_agents.training.trainer import Progress, train
+        from flappy_agents.training.trainer import Progress, raise_malloc_threshold, train
 
-    tune_process()
+    raise_malloc_threshold()
     reservation = contextlib.nullcontext(arguments.out) if arguments.out else _reserve_directory(name)
     with reservation as directory, open_progress_bar() as show_progress:
 

@@ -1,0 +1,16 @@
+from .config.base import Config as Config
+from .config.registry import PRESETS as PRESETS
+from .config.registry import AlgorithmSpec as AlgorithmSpec
+from .config.registry import register_algorithm as register_algorithm
+from .dqn.algorithm import TunedDQN as TunedDQN
+from .dqn.buffer import FrameReplayBuffer as FrameReplayBuffer
+from .dqn.priority import PrioritizedReplayBuffer as PrioritizedReplayBuffer
+from .inference.agent import load as load
+from .inference.evaluation import evaluate as evaluate
+from .ppo.algorithm import PPO as PPO
+from .sb3.adapter import AlgorithmAdapter as AlgorithmAdapter
+from .sb3.vec_env import FlappyVecEnv as FlappyVecEnv
+from .sb3.vec_env import make_vec_env as make_vec_env
+from .shallow.policy import ShallowPolicy as ShallowPolicy
+from .shallow.reinforce import REINFORCE as REINFORCE
+from .training.trainer import train as train
