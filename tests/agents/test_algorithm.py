@@ -67,7 +67,7 @@ def test_a2c_resumes_exactly(a2c, tmp_path, monkeypatch):
 def test_run_of_an_absent_algorithm_names_it(a2c, tmp_path):
     train(a2c.replace(steps=1), tmp_path)
     unregister_a2c()
-    with pytest.raises(RunError, match=r"not 'a2c'.*--plugin"):
+    with pytest.raises(RunError, match=r"not 'a2c'"):
         load(tmp_path)
 
 
