@@ -9,6 +9,7 @@ from PIL import Image
 from tiny_runs import TINY_FLAGS, assert_same_run
 
 from flappy_agents import plugins
+from flappy_agents.cli import main
 from flappy_agents.plugins import get_loaded_plugins, load_plugin
 
 SCRIPT = """
@@ -102,7 +103,8 @@ def test_module_is_found_in_the_working_directory(tmp_path, isolated_imports, mo
     assert capsys.readouterr().out == "imported\n"
 
 
-def test_failing_plugin_is_reported_with_its_line(tmp_path, isolated_imports, run_cli_expecting_error):
+def test_failing_plugin_is_reported_with_its_line(tmp_path, isolated_imports, capsys):
     (path := tmp_path / "failing.py").write_text("\n1 / 0")
-    assert "failed at line 2: ZeroDivisionError" in run_cli_expecting_error("eval", "gap", "--plugin", path)
+    assert main(["eval", "gap", "--plugin", str(path)]) == 1
+    assert 'failing.py", line 2' in capsys.readouterr().err
     assert get_loaded_plugins() == ()

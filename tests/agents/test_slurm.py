@@ -198,4 +198,4 @@ def test_run_that_times_out_without_progress_fails(tmp_path, monkeypatch):
     monkeypatch.setattr(slurm, "query_states", report_timeouts)
     job = Job(TINY["reinforce"], tmp_path / "run")
     failures = run_sweep([job], lambda jobs: run_on_slurm(jobs, tmp_path, sbatch_options={"begin": "now+1hour"}))
-    assert "no progress in 3 time limits: raise --minutes" in failures[job]
+    assert "no progress in 3 tasks: raise minutes" in failures[job]

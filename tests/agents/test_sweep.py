@@ -6,6 +6,7 @@ import json
 import multiprocessing
 import ntpath
 import os
+import re
 import shutil
 import sys
 from pathlib import Path
@@ -21,7 +22,7 @@ from flappy_agents.sweep import Job, create_jobs, run_locally, run_sweep, write_
 
 
 class CrashingJob(Job):
-    def run(self, stop_signals=()):
+    def run(self, stop_signals):
         os._exit(9)
 
 
@@ -129,7 +130,7 @@ def test_held_summary_does_not_fail_the_sweep(run_cli, runs, tmp_path, monkeypat
     monkeypatch.setattr("flappy_agents.sweep.summary.atomic_write", deny_access)
     with pytest.warns(UserWarning, match="summary.csv was not updated"):
         output = run_cli("sweep", "--config", runs / "reinforce/config.json", "--seeds", 0, "--out", tmp_path)
-    assert "reinforce/seed-0  finished" in output
+    assert re.search("reinforce/seed-0 +finished", output)
 
 
 def test_stopped_sweep_lets_its_workers_save(tmp_path, monkeypatch):

@@ -1,6 +1,6 @@
-"""Learning curves, their intervals across seeds, and the thesis's measure of collapse."""
+"""Curves over a run's episodes: the running reward, its collapse, exploration, and intervals across seeds."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -30,18 +30,18 @@ def running_reward(scores: ArrayLike) -> np.ndarray:
     return lfilter([1 - EMA_DECAY], [1, -EMA_DECAY], np.concatenate([[0], blocks.mean(1)]))
 
 
-def running_reward_table(curves: Mapping[str, np.ndarray], every: int = 2500) -> pd.DataFrame:
+def running_reward_table(curves: Mapping[str, np.ndarray], interval: int = 2500) -> pd.DataFrame:
     """Tabulate running rewards.
 
     Args:
         curves: Results of `running_reward`, by name.
-        every: The number of blocks between columns.
+        interval: The number of blocks between columns.
 
     Returns:
         A row for each curve, with NaN past its end.
     """
-    rows = {name: dict(enumerate(curve[::every])) for name, curve in curves.items()}
-    return pd.DataFrame(rows).T.rename(columns=lambda column: column * every)
+    rows = {name: dict(enumerate(curve[::interval])) for name, curve in curves.items()}
+    return pd.DataFrame(rows).T.rename(columns=lambda column: column * interval)
 
 
 class Collapse(NamedTuple):
@@ -113,15 +113,40 @@ def compute_seed_interval(seeds: ArrayLike) -> np.ndarray | None:
 
 
 def compute_bin_means(values: ArrayLike, bin_count: int = 200) -> tuple[np.ndarray, np.ndarray]:
-    """Average adjacent values along the last axis.
-
-    Args:
-        values: An array of shape `(..., length)`.
-        bin_count: The maximum number of bins.
-
-    Returns:
-        Each bin's end index, of shape `(bins,)`, and the means, of shape `(..., bins)`.
-    """
+    """Average the last axis in at most `bin_count` bins. Return each bin's end index, and the means."""
     values = np.asarray(values, float)
     edges = np.linspace(0, values.shape[-1], min(bin_count, values.shape[-1]) + 1).astype(int)
     return edges[1:], np.add.reduceat(values, edges[:-1], axis=-1) / np.diff(edges)
+
+
+class Exploration(NamedTuple):
+    """Distinct action prefixes over a run.
+
+    Attributes:
+        distinct: The number of distinct prefixes after each episode, as int64 of shape `(episodes,)`.
+        length: The length of a prefix.
+        share: The fraction of episodes whose prefix was new.
+        games_to_90: The number of episodes until 90% of the prefixes had appeared.
+    """
+
+    distinct: np.ndarray
+    length: int
+    share: float
+    games_to_90: int
+
+
+def exploration(actions: Sequence[str] | Sequence[bytes]) -> Exploration:
+    """Truncate every episode's actions to the shortest episode's length, and count the distinct prefixes.
+
+    Args:
+        actions: A string of 0 and 1 for each episode, as `Run.actions` returns.
+
+    Raises:
+        ValueError: If `actions` is empty.
+    """
+    if not len(actions):
+        raise ValueError("actions is empty: exploration needs at least one episode, from a run with actions.txt")
+    length = min(map(len, actions))
+    distinct = np.cumsum(~pd.Index([string[:length] for string in actions]).duplicated(), dtype=np.int64)
+    episodes_to_90 = int(np.searchsorted(10 * distinct, 9 * distinct[-1])) + 1
+    return Exploration(distinct, length, int(distinct[-1]) / len(actions), episodes_to_90)

@@ -60,9 +60,7 @@ def preprocessing_stages(agent: object, tick: int = SAMPLE_TICK, **env_kwargs: A
             raise RunError(f"only pixels are preprocessed, and this agent plays {actor.env_id}")
         steps = env.preprocess_steps
     names = ["Screen", *(type(step).__name__ for step in steps)]
-    return [
-        (name, game_observations(actor, tick, preprocess=steps[:count])[-1]) for count, name in enumerate(names)
-    ]
+    return [(name, game_observations(actor, tick, preprocess=steps[:i])[-1]) for i, name in enumerate(names)]
 
 
 def compute_pixel_edges(env: Any) -> list[np.ndarray]:
@@ -70,10 +68,8 @@ def compute_pixel_edges(env: Any) -> list[np.ndarray]:
     edges = [np.arange(side + 1.0) for side in env.screen_shape]
     for step in env.preprocess_steps:
         if isinstance(step, Selection):
-            edges = [
-                np.append(axis[:-1][kept], axis[kept.stop or -1])
-                for axis, kept in zip(edges, step.slices, strict=True)
-            ]
+            selections = zip(edges, step.slices, strict=True)
+            edges = [np.append(axis[:-1][selection], axis[selection.stop or -1]) for axis, selection in selections]
         elif isinstance(step, Resize):
             sides = step.height, step.width
             edges = [np.linspace(axis[0], axis[-1], side + 1) for axis, side in zip(edges, sides, strict=True)]

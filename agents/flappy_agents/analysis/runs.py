@@ -11,11 +11,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from safetensors import safe_open
 
-from flappy_agents.config.base import FORMAT_VERSION
 from flappy_agents.errors import RunError
-from flappy_agents.storage import directory as schema
+from flappy_agents.storage import directory as run_files
 from flappy_agents.storage.atomic import to_extended_path
 from flappy_agents.storage.directory import RunDirectory
 from flappy_gym.games import get_game
@@ -59,21 +57,21 @@ class Run:
     @cached_property
     def games(self) -> pd.DataFrame:
         """games.csv: a row for each complete training episode."""
-        return self._read_table(schema.EPISODES_LOG, schema.EPISODE_COLUMNS)
+        return self._read_table(run_files.EPISODES_LOG, run_files.EPISODE_COLUMNS)
 
     @cached_property
     def updates(self) -> pd.DataFrame:
         """updates.csv, whose columns depend on the algorithm."""
-        return self._read_table(schema.UPDATES_LOG)
+        return self._read_table(run_files.UPDATES_LOG)
 
     @cached_property
     def progress(self) -> pd.DataFrame:
         """The learning curve: total_steps, seconds, games, and the score and return per crash.
 
-        Steps trained under format 1 have no rows in progress.csv. Those rows come from games.csv, with NaN seconds.
+        Where progress.csv lacks the start of a run, the rows come from games.csv, with NaN seconds.
         """
-        logged = self._read_table(schema.PROGRESS_LOG, schema.PROGRESS_COLUMNS)
-        if len(logged) and self._read_initial_format_version() > 1:
+        logged = self._read_table(run_files.PROGRESS_LOG, run_files.PROGRESS_COLUMNS)
+        if len(logged) and self.directory.has_complete_progress():
             return logged
         episodes = self.games[~(self.games["total_steps"] >= logged["total_steps"].min())]
         if not len(episodes):
@@ -84,7 +82,7 @@ class Run:
         ends, totals = groups[["total_steps", "game"]].max(), groups[["score", "return", "crashes"]].sum()
         crashes = totals["crashes"].clip(lower=1)
         columns = ends["total_steps"], np.nan, ends["game"], totals["score"] / crashes, totals["return"] / crashes
-        derived = pd.DataFrame(dict(zip(schema.PROGRESS_COLUMNS, columns, strict=True))).reset_index(drop=True)
+        derived = pd.DataFrame(dict(zip(run_files.PROGRESS_COLUMNS, columns, strict=True))).reset_index(drop=True)
         return pd.concat([derived, logged], ignore_index=True) if len(logged) else derived
 
     @cached_property
@@ -103,14 +101,7 @@ class Run:
 
     def actions(self) -> list[bytes]:
         """Return each training episode's actions as a string of 0 and 1, or no strings for a PPO run."""
-        return self._read_complete_lines(schema.ACTIONS_LOG).splitlines()
-
-    def _read_initial_format_version(self) -> int:
-        """A resume rewrites config.json, but never the initial checkpoint."""
-        if not self.has_checkpoint("initial"):
-            return FORMAT_VERSION
-        with safe_open(self.directory.get_checkpoint_path("initial"), "np") as file:
-            return json.loads(file.metadata()["flappy-gym"].split(" ", 1)[1])["config"]["format_version"]
+        return self._read_complete_lines(run_files.ACTIONS_LOG).splitlines()
 
     def _read_complete_lines(self, log: str) -> bytes:
         data = (self.path / log).read_bytes() if (self.path / log).exists() else b""
@@ -140,12 +131,8 @@ def find_runs(*directories: str | Path) -> list[Run]:
     paths: dict[Path, None] = {}
     for directory in map(Path, directories):
         searched = to_extended_path(directory)
-        found = [
-            file.parent
-            for file in sorted(searched.rglob("config.json"))
-            if RunDirectory(file.parent).versions_file.exists()
-        ]
-        if not found:
+        candidates = [file.parent for file in sorted(searched.rglob("config.json"))]
+        if not (found := [path for path in candidates if RunDirectory(path).versions_file.exists()]):
             raise RunError(f"{directory} contains no run directory")
         paths |= dict.fromkeys((directory / path.relative_to(searched)).resolve() for path in found)
     root = os.path.commonpath([path.parent for path in paths])

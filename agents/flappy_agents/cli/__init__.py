@@ -57,9 +57,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except Exception as error:
         if isinstance(error, ModuleNotFoundError) and error.name in EXTRA_MODULES:
             extra = "window" if arguments[0] == "play" else "agents"
-            return _report_failure(
-                f"{arguments[0]} needs {error.name}: install flappy-gym with its [{extra}] extra"
-            )
+            return _report_failure(f"{arguments[0]} needs {error.name}: install flappy-gym[{extra}]")
         # flappy_gym's own messages say how to install PLE and pygame.
         if is_user_error(error) or (isinstance(error, ModuleNotFoundError) and error.name in ("ple", "pygame")):
             return _report_failure(format_error(error))
@@ -76,22 +74,21 @@ def _run_command(arguments: list[str]) -> None:
     for name, summary in COMMANDS.items():
         parser = subparsers.add_parser(name, help=summary, description=summary, add_help=False, allow_abbrev=False)
         parser.add_argument("-h", "--help", action="store_true", help="Show this help.")
-        parser.add_argument(
-            "--plugin",
-            action="append",
-            default=[],
-            metavar="FILE_OR_MODULE",
-            help="Import this first, to register games, heuristics, steps or algorithms. Can be repeated.",
-        )
+        description = "Import this first, to register games, heuristics, steps or algorithms. Can be repeated."
+        parser.add_argument("--plugin", action="append", default=[], metavar="FILE_OR_MODULE", help=description)
     options, _ = root.parse_known_args(arguments)
     for plugin in options.plugin:
         load_plugin(plugin)
     command = importlib.import_module(f"{__name__}.commands.{options.command}")
     parser = subparsers.choices[options.command]
-    if options.help and hasattr(command, "add_help_arguments"):
-        command.add_help_arguments(parser, arguments[1:])
-    else:
-        command.add_arguments(parser)
+    command.add_arguments(parser)
+    if hasattr(command, "EXCLUDED_SETTINGS"):
+        from flappy_agents.cli import settings
+
+        if options.help:
+            settings.add_setting_help(parser, arguments, command.EXCLUDED_SETTINGS)
+        else:
+            settings.add_setting_flags(parser)
     if options.help:
         parser.print_help()
     else:

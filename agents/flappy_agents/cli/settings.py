@@ -8,10 +8,10 @@ import typing
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from flappy_agents.cli.values import get_alternatives, is_collection, parse_value
+from flappy_agents.cli.values import format_type, get_alternatives, is_collection, parse_value
 from flappy_agents.config.base import Config
 from flappy_agents.config.registry import DEFAULT_PRESET, PRESETS, get_algorithms
-from flappy_agents.sweep.jobs import format_value
+from flappy_agents.fields import format_value
 
 _PREFIX = "setting:"  # separates the settings from a command's own flags in the namespace
 
@@ -33,9 +33,7 @@ def add_setting_flags(parser: argparse.ArgumentParser) -> None:
         _add_flag(group, dict.fromkeys([format_flag(name), f"--{name}"]), name, candidates)
 
 
-def add_setting_help(
-    parser: argparse.ArgumentParser, arguments: Sequence[str], exclude: Sequence[str] = ()
-) -> None:
+def add_setting_help(parser: argparse.ArgumentParser, arguments: Sequence[str], excluded: Sequence[str]) -> None:
     """Add the flags of the first preset in `arguments`, or of the default, with their docstrings and values."""
     from docstring_parser import parse_from_object
 
@@ -48,7 +46,7 @@ def add_setting_help(
     }
     group = parser.add_argument_group(f"settings of {preset}")
     for name, annotation in get_setting_types(type(base)).items():
-        if name in exclude:
+        if name in excluded:
             continue
         text = f"{descriptions.get(name) or ''} (default: {format_value(getattr(base, name)) or 'none'})"
         _add_flag(group, [format_flag(name)], name, [annotation], text.strip().replace("%", "%%"))
@@ -69,7 +67,7 @@ def parse_setting(bases: Sequence[Config], name: str, tokens: Sequence[str] | st
     if isinstance(tokens, str):
         tokens = tokens.split() if is_collection(annotation) else [tokens]
     try:
-        return parse_value(annotation, tokens) if annotation is not str else " ".join(tokens)
+        return parse_value(annotation, tokens)
     except ValueError as error:
         raise ValueError(f"{format_flag(name)}: {error}") from None
 
@@ -92,15 +90,4 @@ def _add_flag(
         add(action=argparse.BooleanOptionalAction)
     else:
         nargs = "+" if any(map(is_collection, annotations)) else 1
-        add(nargs=nargs, metavar="|".join(map(_format_type, members)))
-
-
-def _format_type(annotation: object) -> str:
-    parameters = typing.get_args(annotation)
-    if typing.get_origin(annotation) is typing.Literal:
-        return "|".join(map(str, parameters))
-    if typing.get_origin(annotation) in (tuple, list, Sequence):
-        return _format_type(get_alternatives(parameters[0])[0])
-    if is_collection(annotation):
-        return "NAME=VALUE"
-    return "INT" if annotation is int else "FLOAT" if annotation is float else "TEXT"
+        add(nargs=nargs, metavar="|".join(map(format_type, members)))

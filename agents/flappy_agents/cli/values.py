@@ -1,4 +1,4 @@
-"""Converts the text of flags to values. Ranges are validated where the values are used."""
+"""Converts the text of flags to values. Their ranges are validated where they are used."""
 
 import argparse
 import contextlib
@@ -10,6 +10,7 @@ from collections.abc import Mapping, Sequence
 from typing import Annotated, Literal, TypeAliasType
 
 MAX_DIGITS = 30
+_SEQUENCES, _MAPPINGS = (tuple, list, Sequence), (dict, Mapping)
 
 
 def parse_int(text: str) -> int:
@@ -48,29 +49,22 @@ def get_alternatives(annotation: object) -> list[object]:
 
 def is_collection(annotation: object) -> bool:
     """Return whether a value of this type takes several tokens."""
-    return any(
-        _get_class(member) in (tuple, list, Sequence, dict, Mapping) for member in get_alternatives(annotation)
-    )
+    return any(_get_class(member) in (*_SEQUENCES, *_MAPPINGS) for member in get_alternatives(annotation))
 
 
 def parse_value(annotation: object, tokens: Sequence[str]) -> object:
-    """Convert tokens to the first member of `annotation` that accepts them. `None` stands for None.
-
-    Raises:
-        ValueError: If no member accepts them.
-    """
+    """Convert tokens to the first member of `annotation` that accepts them, or raise ValueError."""
     alternatives = get_alternatives(annotation)
-    if types.NoneType in alternatives:
-        if [token.lower() for token in tokens] == ["none"]:
-            return None
-        alternatives.remove(types.NoneType)
-    messages = []
+    if types.NoneType in alternatives and " ".join(tokens).lower() == "none":
+        return None
+    errors = []
     for member in sorted(alternatives, key=lambda member: member is str):
         try:
-            return _parse_member(member, tokens)
+            if member is not types.NoneType:
+                return _parse_member(member, tokens)
         except (ValueError, argparse.ArgumentTypeError) as error:
-            messages.append(str(error))
-    raise ValueError(messages[0])
+            errors.append(error)
+    raise ValueError(str(errors[0]))
 
 
 def _get_class(annotation: object) -> object:
@@ -78,22 +72,27 @@ def _get_class(annotation: object) -> object:
 
 
 def _parse_member(annotation: object, tokens: Sequence[str]) -> object:
-    kind, parameters = _get_class(annotation), typing.get_args(annotation)
-    if kind in (dict, Mapping):
+    kind, parameters, text = _get_class(annotation), typing.get_args(annotation), " ".join(tokens)
+    if kind in _MAPPINGS:
         return parse_pairs(tokens)
-    if kind in (tuple, list, Sequence):
+    if kind in _SEQUENCES:
         if kind is not tuple or not parameters or parameters[-1] is ...:
             parameters = (parameters or (str,))[:1] * len(tokens)
         if len(parameters) != len(tokens):
-            raise ValueError(f"expected {len(parameters)} values, not {' '.join(tokens)!r}")
+            raise ValueError(f"expected {len(parameters)} values, not {text!r}")
         return tuple(parse_value(item, [token]) for item, token in zip(parameters, tokens, strict=True))
-    if len(tokens) != 1:
-        raise ValueError(f"expected one value, not {' '.join(tokens)!r}")
-    text = tokens[0]
     if kind is bool:
-        if text.lower() not in ("true", "false"):
-            raise ValueError(f"expected true or false, not {text!r}")
-        return text.lower() == "true"
+        return {"true": True, "false": False}.get(text.lower(), text)
     if kind is Literal:
         return {str(choice): choice for choice in parameters}.get(text, text)
     return parse_int(text) if kind is int else float(text) if kind is float else text
+
+
+def format_type(annotation: object) -> str:
+    """Return the name of a type in `--help`."""
+    kind, parameters = _get_class(annotation), typing.get_args(annotation)
+    if kind is Literal:
+        return "|".join(map(str, parameters))
+    if kind in _SEQUENCES and parameters:
+        return format_type(get_alternatives(parameters[0])[0])
+    return "NAME=VALUE" if kind in _MAPPINGS else "INT" if kind is int else "FLOAT" if kind is float else "TEXT"

@@ -36,7 +36,7 @@ def draw_comparison(groups: Groups) -> ReportFigure:
     )
     if any(curve["seconds"].isna().any() for seeds in curves.values() for curve in seeds):
         caption += " Steps without a recorded wall time are missing from its panels."
-    return _encode("learning-curves", "Learning curves", caption, figures.learning_curves(curves))
+    return _to_png("learning-curves", "Learning curves", caption, figures.learning_curves(curves))
 
 
 def draw_running_rewards(running_rewards: RunningRewards) -> list[ReportFigure]:
@@ -44,7 +44,7 @@ def draw_running_rewards(running_rewards: RunningRewards) -> list[ReportFigure]:
         return []
     figure = figures.running_rewards({name: list(curves.values()) for name, curves in running_rewards.items()})
     caption = "The thesis's curve, for REINFORCE runs: each seed in gray with its peak in red, and their mean."
-    return [_encode("running-reward", "Running reward", caption, figure)]
+    return [_to_png("running-reward", "Running reward", caption, figure)]
 
 
 def draw_best_run(groups: Groups, run: Run) -> list[ReportFigure]:
@@ -52,7 +52,7 @@ def draw_best_run(groups: Groups, run: Run) -> list[ReportFigure]:
     return [*_record_agent(run, agents["best"]), *_draw_episodes(groups, run), *_draw_networks(run, agents)]
 
 
-def _encode(name: str, title: str, caption: str, figure: figures.Plot) -> ReportFigure:
+def _to_png(name: str, title: str, caption: str, figure: figures.Plot) -> ReportFigure:
     return ReportFigure(f"{name}.png", title, caption, figure.encode_png())
 
 
@@ -70,25 +70,23 @@ def _draw_episodes(groups: Groups, run: Run) -> Iterator[ReportFigure]:
     training = {name: [seed.games for seed in runs if len(seed.games)]}
     figure = figures.game_curves(training, _evaluate_random_baseline(run, run.config.env_kwargs), "training")
     caption = "Means over adjacent episodes, for all seeds of this run's configuration."
-    yield _encode("training-games", "Episodes in training", caption, figure)
+    yield _to_png("training-games", "Episodes in training", caption, figure)
 
     result = run.results
     if not result and run.has_checkpoint("latest"):
         result = evaluate(run.path, QUICK_EPISODES, QUICK_TICKS).summary()
     if result:
-        # Format 1 evaluated under the training rewards.
-        env_kwargs = result["conditions"]["env_kwargs"] if "conditions" in result else run.config.env_kwargs
+        env_kwargs = result["conditions"]["env_kwargs"]
         episodes = {run.name: [{"steps": result["steps"], "return": result["returns"]}]}
         figure = figures.game_curves(episodes, _evaluate_random_baseline(run, env_kwargs), "evaluation")
         caption = f"The latest checkpoint on unseen courses, truncated at {result['max_ticks']:,} ticks."
-        yield _encode("evaluation-games", "Episodes in evaluation", caption, figure)
+        yield _to_png("evaluation-games", "Episodes in evaluation", caption, figure)
     if actions := run.actions():
         caption = "Every episode's actions, truncated to the length of the shortest episode."
-        yield _encode(
-            "exploration", "Exploration", caption, figures.exploration_curve(analysis.exploration(actions))
-        )
+        figure = figures.exploration_curve(analysis.exploration(actions))
+        yield _to_png("exploration", "Exploration", caption, figure)
     if "gradient_norm_1" in run.updates:
-        yield _encode("gradient-norms", "Gradient norms", "For each update.", figures.gradient_norms(run.updates))
+        yield _to_png("gradient-norms", "Gradient norms", "For each update.", figures.gradient_norms(run.updates))
 
 
 def _evaluate_random_baseline(run: Run, env_kwargs: Mapping[str, Any]) -> dict[str, float]:
@@ -101,7 +99,7 @@ def _draw_networks(run: Run, agents: Mapping[str, Agent]) -> Iterator[ReportFigu
     best = agents["best"]
     if run.config.observation == "pixels":
         stages = figures.stages(analysis.preprocessing_stages(best))
-        yield _encode("preprocessing", "Preprocessing", "One frame after each step.", stages)
+        yield _to_png("preprocessing", "Preprocessing", "One frame after each step.", stages)
         observation = analysis.game_observations(best, SAMPLE_TICK)[-1]
         for name, title, change, method in (
             ("saliency", "Saliency", "blurred", analysis.saliency),
@@ -110,19 +108,15 @@ def _draw_networks(run: Run, agents: Mapping[str, Agent]) -> Iterator[ReportFigu
             if observation.size <= MAX_MAP_VALUES:
                 scores = {checkpoint: method(agent, observation) for checkpoint, agent in agents.items()}
                 caption = f"Half the squared change in the probability of a flap when one pixel is {change}."
-                yield _encode(name, title, caption, figures.maps(observation, scores))
+                yield _to_png(name, title, caption, figures.maps(observation, scores))
     if isinstance(best.policy, ShallowPolicy):
         observations = analysis.game_observations(best)
-        quartiles = {
-            f"{name}: {analysis.dead_neurons(agent, observations).sum()} dead": analysis.activation_quartiles(
-                agent, observations
-            )
-            for name, agent in agents.items()
-        }
+        quartiles = {}
+        for name, agent in agents.items():
+            dead_count = analysis.dead_neurons(agent, observations).sum()
+            quartiles[f"{name}: {dead_count} dead"] = analysis.activation_quartiles(agent, observations)
         caption = "Over one episode of the planner's. A dead neuron is never above zero in it."
-        yield _encode("activations", "Hidden activations", caption, figures.activation_cdfs(quartiles))
+        yield _to_png("activations", "Hidden activations", caption, figures.activation_cdfs(quartiles))
         if best.policy.create_sparse_layer():
             grid = figures.weight_grid(analysis.neuron_weights(best))
-            yield _encode(
-                "weights", "Hidden neurons' weights", "The best checkpoint, a tile for each neuron.", grid
-            )
+            yield _to_png("weights", "Hidden neurons' weights", "A tile for each neuron.", grid)

@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from flappy_agents import analysis
 from flappy_agents.analysis import Run
@@ -38,25 +37,20 @@ def summarize_configurations(groups: Groups) -> list[dict[str, object]]:
     rows = []
     for (name, runs), config in zip(groups.items(), configs, strict=True):
         evaluations = [run.results for run in runs if run.results]
-        rows.append(
-            {
-                "name": name,
-                "settings": {
-                    key: value
-                    for key, value in config.items()
-                    if key in varied and (f",{key}=" not in name or "~" in name)  # "~" marks a shortened name
-                },
-                "seed_count": len(runs),
-                "score": _summarize_seeds([evaluation["score"]["mean"] for evaluation in evaluations]),
-                "return": _summarize_seeds([evaluation["return"]["mean"] for evaluation in evaluations]),
-                "totals": _sum_evaluations(runs),
-                "max_ticks": max((evaluation["max_ticks"] for evaluation in evaluations), default=0),
-                "steps": _summarize_seeds([steps for run in runs for steps in run.progress["total_steps"].tail(1)]),
-                "seconds": _summarize_seeds(
-                    [time for run in runs for time in run.progress["seconds"].dropna().tail(1)]
-                ),
-            }
-        )
+        final_rows = [row for run in runs for row in run.progress.tail(1).itertuples()]
+        is_shortened = "~" in name
+        row = {
+            "name": name,
+            "settings": {k: v for k, v in config.items() if k in varied and (is_shortened or f",{k}=" not in name)},
+            "seed_count": len(runs),
+            "score": _summarize_seeds([evaluation["score"]["mean"] for evaluation in evaluations]),
+            "return": _summarize_seeds([evaluation["return"]["mean"] for evaluation in evaluations]),
+            "totals": _sum_evaluations(runs),
+            "max_ticks": max((evaluation["max_ticks"] for evaluation in evaluations), default=0),
+            "steps": _summarize_seeds([row.total_steps for row in final_rows]),
+            "seconds": _summarize_seeds([row.seconds for row in final_rows if not np.isnan(row.seconds)]),
+        }
+        rows.append(row)
     return rows
 
 
@@ -80,11 +74,6 @@ def summarize_collapses(running_rewards: RunningRewards) -> dict[str, list[SeedS
     }
 
 
-def tabulate_running_rewards(running_rewards: RunningRewards) -> pd.DataFrame:
-    curves = {run.name: curve for group in running_rewards.values() for run, curve in group.items()}
-    return analysis.running_reward_table(curves).iloc[:, 1:]
-
-
 def _sum_evaluations(runs: Sequence[Run]) -> tuple[int, int, int]:
     """Return the total score, crashes and episodes."""
     evaluations = [run.results for run in runs if run.results]
@@ -94,6 +83,6 @@ def _sum_evaluations(runs: Sequence[Run]) -> tuple[int, int, int]:
 
 
 def _summarize_seeds(values: Sequence[float]) -> SeedStatistics | None:
-    return (
-        SeedStatistics(float(np.mean(values)), analysis.compute_seed_interval(values), values) if values else None
-    )
+    if not values:
+        return None
+    return SeedStatistics(float(np.mean(values)), analysis.compute_seed_interval(values), values)

@@ -10,13 +10,15 @@ import signal
 import traceback
 import urllib.parse
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from flappy_agents.config.base import Config, apply_overrides
+from flappy_agents.config.registry import validate_config
 from flappy_agents.errors import RunError, format_error, is_user_error
-from flappy_agents.fields import validate_fields
+from flappy_agents.fields import format_value, validate_fields
+from flappy_agents.plugins import load_plugin
 from flappy_agents.storage.directory import RunDirectory
 
 MAX_JOBS = 10_000
@@ -35,23 +37,12 @@ class Job:
     config: Config
     output_directory: Path
 
-    def run(self, stop_signals: Sequence[signal.Signals] = ()) -> str | None:
-        """Start or resume the run in a worker process, whose process-wide settings it changes.
-
-        Args:
-            stop_signals: Signals on which the run saves and raises `Interrupted`, besides SIGINT and SIGTERM.
-
-        Returns:
-            The error message if the run failed, otherwise None.
-        """
+    def run(self, stop_signals: Sequence[signal.Signals] = ()) -> None:
+        """Start or resume the run in a worker process. It also saves and stops on any of `stop_signals`."""
         from flappy_agents.training.trainer import raise_malloc_threshold, train
 
-        try:
-            raise_malloc_threshold()
-            train(self.config, self.output_directory, resume=True, stop_signals=stop_signals)
-        except Exception as error:
-            return report_error(error)
-        return None
+        raise_malloc_threshold()
+        train(self.config, self.output_directory, resume=True, stop_signals=stop_signals)
 
     def is_finished(self) -> bool:
         """Return whether the directory holds a finished run of this config."""
@@ -66,12 +57,18 @@ class Job:
         return self.config.compute_progress(*RunDirectory(self.output_directory).read_progress())
 
 
-def report_error(error: Exception) -> str:
-    """Return a failed job's message. Unless the error is in the user's input, also print its traceback."""
-    if is_user_error(error):
-        return format_error(error)
-    traceback.print_exception(error)
-    return f"{type(error).__name__}: {format_error(error)}"
+def run_job(plugins: Sequence[str], load_job: Callable[[], Job], *stop_signals: signal.Signals) -> str | None:
+    """Import `plugins`, which may define the config's class, then load and run a job. Return its error message."""
+    try:
+        for plugin in plugins:
+            load_plugin(plugin)
+        load_job().run(stop_signals)
+    except Exception as error:
+        if is_user_error(error):
+            return format_error(error)
+        traceback.print_exc()
+        return f"{type(error).__name__}: {format_error(error)}"
+    return None
 
 
 def create_jobs(
@@ -100,13 +97,13 @@ def create_jobs(
     """
     overrides = dict(overrides or {})
     if "seed" in vary or "seed" in overrides:
-        raise RunError("a sweep takes --seeds, not --seed or --vary seed")
+        raise RunError("seed cannot be set or varied: pass seeds", cli_hint="--seeds")
     if repeated := sorted(vary.keys() & overrides.keys()):
         raise RunError(f"{repeated[0]} is both set and varied")
     if (job_count := len(bases) * math.prod(map(len, vary.values())) * len(seeds)) > MAX_JOBS:
         raise RunError(f"a sweep can have at most {MAX_JOBS:,} runs, not {job_count:,}")
     jobs: dict[tuple[str, str, int], Job] = {}
-    names = _DirectoryNames(Path(output_directory))
+    names = DirectoryNames(Path(output_directory))
     unused_settings = dict.fromkeys([*overrides, *vary], "")
     for (base_name, base), values in itertools.product(bases.items(), itertools.product(*vary.values())):
         settings = overrides | dict(zip(vary, values, strict=True))
@@ -114,7 +111,7 @@ def create_jobs(
         inactive = dataclasses.replace(base, **validate_fields(type(base), settings)).get_inactive_settings()
         settings = {key: value for key, value in settings.items() if key not in inactive}
         unused_settings = {key: inactive[key] for key in unused_settings if key in inactive}
-        config = apply_overrides(base, settings)
+        config = validate_config(apply_overrides(base, settings))
         name = names.select_name(base_name, {key: getattr(config, key) for key in vary if key in settings})
         active_settings = repr(config.get_active_settings())
         for seed in seeds:
@@ -125,14 +122,7 @@ def create_jobs(
     return list(jobs.values())
 
 
-def format_value(value: object) -> str:
-    """Return a setting's value as its flag takes it."""
-    if isinstance(value, Mapping):
-        return " ".join(f"{key}={item}" for key, item in value.items())
-    return " ".join(map(str, value)) if isinstance(value, tuple) else str(value)
-
-
-class _DirectoryNames:
+class DirectoryNames:
     """Names a sweep's configurations, so that their directories are valid and distinct on every platform."""
 
     def __init__(self, sweep_directory: Path) -> None:
@@ -141,30 +131,25 @@ class _DirectoryNames:
 
     def select_name(self, base_name: str, settings: Mapping[str, object]) -> str:
         """Return the full name if its directory exists or it is portable, and otherwise a shortened one."""
-        name = _format_directory_name(base_name, settings)
-        safe_name = re.sub(r'[\x00-\x1f"*/:<>?\\|]', "_", name)
+        name = _format_full_name(base_name, settings)
+        safe_name = re.sub(r'[\x00-\x1f"*/:<>?\\|]|\.$', "_", name)
+        safe_name = f"_{safe_name}" if ntpath.isreserved(safe_name) else safe_name
+        prefix = os.fsencode(safe_name)[: MAX_NAME_BYTES - 9].decode(errors="ignore")
+        short_name = f"{prefix}~{zlib.crc32(os.fsencode(name)):08x}"
         is_portable = name == safe_name and len(os.fsencode(name)) <= MAX_NAME_BYTES
-        is_portable = is_portable and not (ntpath.isreserved(name) or name.endswith("."))
-        prefix = os.fsencode(safe_name.replace(".", "_", ntpath.isreserved(safe_name)))[: MAX_NAME_BYTES - 9]
-        short_name = f"{prefix.decode(errors='ignore')}~{zlib.crc32(os.fsencode(name)):08x}"
-        if name not in self._names and (
-            not is_portable or short_name in self._names or name.casefold() in self._casefolded_names
-        ):
+        is_taken = short_name in self._names or name.casefold() in self._casefolded_names
+        if name not in self._names and (is_taken or not is_portable):
             name = short_name
         self._names.add(name)
         self._casefolded_names.add(name.casefold())
         return name
 
 
-def _format_directory_name(base_name: str, settings: Mapping[str, object]) -> str:
-    texts = {
-        key: urllib.parse.quote(
-            format_value(value).replace(" ", "" if isinstance(value, str) else "x"), safe="(),="
-        )
-        for key, value in settings.items()
-    }
-    name = ",".join([base_name, *(f"{key}={text}" for key, text in texts.items())])
-    if len(name.encode()) <= 255:
-        return name
-    digests = {key: f"{text[:15]}~{zlib.crc32(text.encode()):08x}" for key, text in texts.items() if len(text) > 24}
-    return ",".join([base_name, *(f"{key}={text}" for key, text in (texts | digests).items())])
+def _format_full_name(base_name: str, settings: Mapping[str, object]) -> str:
+    texts = {}
+    for key, value in settings.items():
+        separator = "" if isinstance(value, str) else "x"
+        texts[key] = urllib.parse.quote(format_value(value).replace(" ", separator), safe="(),=")
+    if len(f"{base_name}{''.join(f',{key}={text}' for key, text in texts.items())}".encode()) > 255:
+        texts |= {k: f"{text[:15]}~{zlib.crc32(text.encode()):08x}" for k, text in texts.items() if len(text) > 24}
+    return ",".join([base_name, *(f"{key}={text}" for key, text in texts.items())])

@@ -1,7 +1,7 @@
 """Submits jobs as Slurm job arrays, and follows them to their end.
 
-A task requeues itself before its time limit (see `slurm_worker`), and Slurm requeues most preempted tasks. This
-module resubmits the rest, for which it must be running.
+A task requeues itself before its time limit (see `run_task`), and Slurm requeues most preempted tasks.
+`run_on_slurm` resubmits the rest, for which it must be running.
 """
 
 import contextlib
@@ -9,6 +9,7 @@ import json
 import os
 import shlex
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -17,9 +18,12 @@ from collections.abc import Generator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from flappy_agents.errors import RunError
+from flappy_agents.errors import Interrupted, RunError
 from flappy_agents.plugins import get_loaded_plugins
-from flappy_agents.sweep.jobs import Job
+from flappy_agents.storage.atomic import atomic_write
+from flappy_agents.storage.directory import RunDirectory
+from flappy_agents.storage.migrations import parse_stored_config
+from flappy_agents.sweep.jobs import Job, run_job
 from flappy_gym.validation import validate_int
 
 POLL_INTERVAL_SECONDS = 10
@@ -39,6 +43,8 @@ FAILED_STATES = {"CANCELLED", "FAILED", "OUT_OF_MEMORY", "DEADLINE"}
 # With these, squeue and scancel would skip our tasks, and sbatch would block or submit another array.
 _IGNORED_VARIABLES = ("SQUEUE_", "SCANCEL_", "SBATCH_WAIT", "SBATCH_ARRAY_INX", "SLURM_ARRAY_")
 
+type Options = Mapping[str, str]  # of sbatch
+
 
 class _Task(NamedTuple):
     task_id: str
@@ -51,7 +57,7 @@ def run_on_slurm(
     log_directory: Path,
     workers: int | None = None,
     minutes: int = DEFAULT_MINUTES,
-    sbatch_options: Mapping[str, str] | None = None,
+    sbatch_options: Options | None = None,
 ) -> Generator[dict[Job, str | None]]:
     """Run jobs on Slurm. Closing the generator cancels them, and each saves a checkpoint first.
 
@@ -71,6 +77,8 @@ def run_on_slurm(
     validate_int("minutes", minutes, 1)
     if workers is not None:
         validate_int("workers", workers, 1)
+    if empty_options := [name for name, value in (sbatch_options or {}).items() if not value]:
+        raise RunError(f"sbatch's option {empty_options[0]} must not be empty")
     if not shutil.which("sbatch"):
         raise RunError("Slurm's sbatch is not on the PATH")
     options = {
@@ -106,9 +114,7 @@ def run_slurm_command(*command: str) -> subprocess.CompletedProcess[str]:
 class _Queue:
     """The jobs of one sweep that have not ended."""
 
-    def __init__(
-        self, jobs: Sequence[Job], log_directory: Path, workers: int | None, options: dict[str, str]
-    ) -> None:
+    def __init__(self, jobs: Sequence[Job], log_directory: Path, workers: int | None, options: Options) -> None:
         self.unsubmitted_jobs = list(jobs)
         self.tasks: dict[Job, _Task] = {}
         self._log_directory, self._workers, self._options = log_directory, workers, options
@@ -131,7 +137,7 @@ class _Queue:
         array_size = self._array_size
         while jobs := self.unsubmitted_jobs[:array_size]:
             try:
-                self.tasks |= self._submit_array(jobs)
+                self._submit_array(jobs)
             except RunError as error:
                 if self.tasks:
                     return
@@ -164,9 +170,7 @@ class _Queue:
                 if state in FAILED_STATES:
                     results[job] = f"Slurm job {task.task_id} ended in state {state}: {log_hint}"
                 elif self._stall_counts[job] >= MAX_STALLED_SUBMISSIONS:
-                    results[job] = (
-                        f"no progress in {MAX_STALLED_SUBMISSIONS} time limits: raise --minutes, or {log_hint}"
-                    )
+                    results[job] = f"no progress in {MAX_STALLED_SUBMISSIONS} tasks: raise minutes, or {log_hint}"
                 else:
                     self.unsubmitted_jobs.append(job)
             del self.tasks[job]
@@ -179,15 +183,17 @@ class _Queue:
         has_started = task_id not in self._pending_ids or (self._log_directory / f"{task_id}.log").exists()
         return "PURGED" if has_started else "CANCELLED"
 
-    def _submit_array(self, jobs: Sequence[Job]) -> dict[Job, _Task]:
+    def _submit_array(self, jobs: Sequence[Job]) -> None:
         self._log_directory.mkdir(parents=True, exist_ok=True)
         directory = Path(tempfile.mkdtemp(prefix="array-", dir=self._log_directory))
-        entries = [{"config": job.config.to_dict(), "out": str(job.output_directory.absolute())} for job in jobs]
+        entries = [(job.config.to_dict(), str(job.output_directory.absolute())) for job in jobs]
         (directory / MANIFEST).write_text(json.dumps({"plugins": get_loaded_plugins(), "jobs": entries}), "utf-8")
 
         is_array = len(jobs) > 1  # a cluster may have arrays disabled
-        worker = shlex.join([sys.executable, "-um", "flappy_agents.sweep.slurm_worker", str(directory)])
-        options = self._options | {
+        script = f"import sys; from {__name__} import run_task; run_task(*sys.argv[1:])"
+        worker = shlex.join([sys.executable, "-uc", script, str(directory)])
+        options = {
+            **self._options,
             "output": f"{str(self._log_directory).replace('%', '%%')}/{'%A_%a' if is_array else '%j'}.log",
             "open-mode": "append",
             "export": "ALL",
@@ -208,12 +214,9 @@ class _Queue:
             raise RunError(f"Slurm rejected the sweep: {process.stderr.strip()}")
         array_id, _, cluster = process.stdout.split()[-1].partition(";")
         self.cluster_flags = [f"--clusters={cluster}"] if cluster else []
-        return {
-            job: _Task(
-                f"{array_id}_{index}" if is_array else array_id, directory / str(index), initial_progress[index]
-            )
-            for index, job in enumerate(jobs)
-        }
+        for index, job in enumerate(jobs):
+            task_id = f"{array_id}_{index}" if is_array else array_id
+            self.tasks[job] = _Task(task_id, directory / str(index), initial_progress[index])
 
 
 def query_states(*cluster_flags: str) -> dict[str, str] | None:
@@ -221,9 +224,34 @@ def query_states(*cluster_flags: str) -> dict[str, str] | None:
 
     Unlike sacct, squeue needs no accounting database. `--all` includes hidden partitions.
     """
-    process = run_slurm_command(
-        "squeue", *cluster_flags, "--me", "--all", "--array", "--states=all", "--noheader", "--format=%i %T"
-    )
-    if process.returncode:
+    flags = "--me", "--all", "--array", "--states=all", "--noheader", "--format=%i %T"
+    if (process := run_slurm_command("squeue", *cluster_flags, *flags)).returncode:
         return None
     return {fields[0]: fields[1] for line in process.stdout.splitlines() if len(fields := line.split()) == 2}
+
+
+def run_task(directory: str, index: str) -> None:
+    """On a node, run job `index` of the manifest in `directory`, and write its result unless a signal stops it."""
+    manifest = json.loads(Path(directory, MANIFEST).read_bytes())
+    config, output_directory = manifest["jobs"][int(index)]
+    run = RunDirectory(output_directory)
+    initial_progress = run.read_progress()
+    try:
+        message = run_job(manifest["plugins"], lambda: Job(parse_stored_config(config), run.path), signal.SIGUSR2)
+    except Interrupted as interrupt:
+        print(f"saved on {signal.Signals(interrupt.signal).name}")
+        if run.read_progress() > initial_progress:  # otherwise the sweep resubmits it, a limited number of times
+            _requeue_if_running()
+        return
+    with atomic_write(Path(directory, index)) as temporary_path:
+        temporary_path.write_text(message or "", encoding="utf-8", errors="replace")
+
+
+def _requeue_if_running() -> None:
+    """Requeue after a warning. In any other state the task was cancelled, or Slurm is already ending it."""
+    # SLURM_JOB_ID of an array's last task is the id of the whole array.
+    array_id, index = os.environ.get("SLURM_ARRAY_JOB_ID"), os.environ.get("SLURM_ARRAY_TASK_ID")
+    task_id = f"{array_id}_{index}" if array_id else os.environ["SLURM_JOB_ID"]
+    os.environ.pop("SLURM_CLUSTERS", None)  # the task is on this node's own cluster
+    if (query_states() or {}).get(task_id) == "RUNNING":
+        print(run_slurm_command("scontrol", "requeue", task_id).stderr, end="")

@@ -9,9 +9,9 @@ from pathlib import Path
 
 from flappy_agents.config.base import Config
 from flappy_agents.errors import RunError
+from flappy_agents.fields import format_value
 from flappy_agents.storage.atomic import atomic_write, to_extended_path
 from flappy_agents.storage.directory import RunDirectory
-from flappy_agents.sweep.jobs import format_value
 
 SUMMARY = "summary.csv"
 
@@ -77,12 +77,11 @@ def _find_varied_settings(runs: list[tuple[str, Config]]) -> list[str]:
 
 
 def _read_results(directory: RunDirectory) -> Row:
-    stored_evaluation = directory.read_evaluation()
-    evaluation = stored_evaluation or {}
+    evaluation = directory.read_evaluation() or {}
     training = evaluation.get("training", {})
     steps, episode_count = directory.read_progress()
     return {
-        "status": "unfinished" if stored_evaluation is None else "finished",
+        "status": "finished" if directory.is_finished() else "unfinished",
         "steps": training.get("steps", steps),
         "games": training.get("games", episode_count),
         "seconds": round(training["seconds"], 3) if training else None,

@@ -1,16 +1,59 @@
-"""Videos of an agent's episodes. The `play` command uses `overlay` alone, which needs only the `window` extra."""
+"""Videos of an agent's episodes."""
 
-from typing import TYPE_CHECKING
+import contextlib
+import itertools
+from pathlib import Path
+from typing import Any
 
-if TYPE_CHECKING:
-    from flappy_agents.video.recording import record_video
+from flappy_gym.validation import validate_float
 
-__all__ = ["record_video"]
+DEFAULT_SECONDS = 20
+MIN_SECONDS = 0.1
+MAX_SECONDS = 86_400
+MAX_GIF_SECONDS = 60
 
 
-def __getattr__(name: str) -> object:
-    if name != "record_video":
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from flappy_agents.video.recording import record_video
+def record_video(
+    agent: object,
+    path: str | Path,
+    seconds: float = DEFAULT_SECONDS,
+    *,
+    course: int | None = None,
+    deterministic: bool = True,
+    advice: str | None = None,
+    saliency: bool = False,
+    scale: int | None = None,
+    **env_kwargs: Any,
+) -> None:
+    """Record an agent's episodes in real time, with a frame for every tick.
 
-    return record_video
+    Args:
+        agent: Anything that `flappy_agents.evaluate` takes, such as a model with SB3's `predict` or a name.
+        path: A new `.mp4` or `.gif` file. It appears only once it is complete.
+        seconds: The video's length: at most 60 for a GIF.
+        course: The first episode's course, after which each episode takes the next. By default, the courses from
+            0 up on which the agent was not trained.
+        deterministic: Take the greedy action. If False, sample it.
+        advice: A heuristic whose advice is shown beside the action played.
+        saliency: Highlight the pixels that affect the agent's output, as `analysis.saliency` scores them.
+        scale: The integer factor by which to enlarge the screen. By default, the largest within 512 pixels.
+        **env_kwargs: `env_id` for a model that does not store one, and overrides of the agent's env kwargs.
+
+    Raises:
+        ValueError: If an argument is invalid.
+        OSError: If `path` exists, or cannot be written.
+    """
+    # The `play` command imports `overlay`, without the agents extra that these need.
+    from flappy_agents.inference.loading import resolve_actor
+    from flappy_agents.video.encoding import save_video
+    from flappy_agents.video.frames import generate_frames, get_tick_rate
+
+    path = Path(path)
+    if path.exists():
+        raise FileExistsError(f"{path} already exists")
+    max_seconds = MAX_GIF_SECONDS if path.suffix.lower() == ".gif" else MAX_SECONDS
+    validate_float("seconds", seconds, MIN_SECONDS, max_seconds)
+    actor = resolve_actor(agent, **env_kwargs)
+    fps = get_tick_rate(actor)
+    with contextlib.closing(generate_frames(actor, course, deterministic, advice, saliency, scale)) as frames:
+        save_video(itertools.islice(frames, max(round(seconds * fps), 1)), path, fps)

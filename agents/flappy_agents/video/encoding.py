@@ -18,16 +18,7 @@ SUFFIXES = (".gif", ".mp4")
 
 
 def save_video(frames: Iterable[np.ndarray], path: Path, fps: float) -> None:
-    """Encode frames into a file, which appears only once it is complete. Memory use does not grow with length.
-
-    Args:
-        frames: At least one RGB image, all of one shape `(height, width, 3)` and of dtype uint8.
-        path: A `.gif` or `.mp4` file. MP4 pads an odd width or height by one pixel.
-        fps: Frames per second. A GIF drops frames to stay within 50.
-
-    Raises:
-        OSError: If ffmpeg fails, as it does on a full disk.
-    """
+    """Encode uint8 RGB frames, in constant memory, into a file that appears only once it is complete."""
     if path.suffix.lower() not in SUFFIXES:
         raise ValueError(f"a video's name must end in {' or '.join(SUFFIXES)}, not {path.name!r}")
     with atomic_write(path) as temporary_path, tempfile.TemporaryDirectory() as directory:
@@ -43,9 +34,8 @@ def save_video(frames: Iterable[np.ndarray], path: Path, fps: float) -> None:
         else:
             # One palette serves all frames. In a single pass, ffmpeg would hold them all in memory to choose it.
             lossless, palette = f"{directory}/frames.mov", f"{directory}/palette.png"
-            _run_ffmpeg(
-                [*source, "-c:v", "qtrle", lossless, "-vf", "palettegen", "-update", "1", palette], path, frames
-            )
+            outputs = ["-c:v", "qtrle", lossless, "-vf", "palettegen", "-update", "1", palette]
+            _run_ffmpeg([*source, *outputs], path, frames)
             filters = f"[0]fps={min(fps, MAX_GIF_FPS)}[frames];[frames][1]paletteuse=dither=none"
             _run_ffmpeg(["-i", lossless, "-i", palette, "-lavfi", filters, "-f", "gif", target], path)
 

@@ -44,9 +44,8 @@ def generate_frames(
             validate_int("scale", scale, 1, MAX_SCREEN_SIDE // max(env.screen_shape))
         adviser = Adviser(env, advice) if advice is not None else None
         # A second env without frame skip shows the ticks that the actor does not observe.
-        with contextlib.closing(
-            make_env(actor, frame_skip=1, preprocess=None, render_mode="rgb_array")
-        ) as render_env:
+        render_env = make_env(actor, frame_skip=1, preprocess=None, render_mode="rgb_array")
+        with contextlib.closing(render_env):
             for index, episode_course in enumerate(_generate_courses(actor, course)):
                 select_actions = actor.make_action_fn(env, deterministic, index)
                 observation, _ = env.reset(options={"course": episode_course})
@@ -89,7 +88,5 @@ def _compute_heatmap(actor: Actor, env: Any, observation: np.ndarray) -> np.ndar
     (top, bottom), (left, right) = ((int(edges[0]), int(edges[-1])) for edges in compute_pixel_edges(env))
     image = Image.fromarray(np.sqrt(scores / (scores.max() or 1)).astype(np.float32))
     heatmap = np.zeros((*env.screen_shape, 1), np.float32)
-    heatmap[top:bottom, left:right, 0] = np.asarray(
-        image.resize((right - left, bottom - top), Image.Resampling.BILINEAR)
-    )
+    heatmap[top:bottom, left:right, 0] = image.resize((right - left, bottom - top), Image.Resampling.BILINEAR)
     return heatmap

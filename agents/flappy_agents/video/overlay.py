@@ -10,17 +10,7 @@ FULL_FONT_SIDE = 288  # the text shrinks on a frame whose shorter side is less
 
 
 def draw_overlay(frame: np.ndarray, score: int, caption: str = "", scale: int | None = None) -> np.ndarray:
-    """Draw the score at the top of a frame and a caption at the bottom.
-
-    Args:
-        frame: An RGB image of shape `(height, width, 3)` and dtype uint8.
-        score: The episode's score so far.
-        caption: One or two lines of text.
-        scale: The integer factor by which to enlarge the frame. By default, the largest within 512 pixels.
-
-    Returns:
-        A newly allocated RGB image.
-    """
+    """Return an RGB frame enlarged by `scale`, with the score at the top and up to two lines at the bottom."""
     height, width = frame.shape[:2]
     scale = scale or max(TARGET_SIDE // max(height, width), 1)
     image = Image.fromarray(frame).resize((width * scale, height * scale), Image.Resampling.NEAREST)

@@ -14,13 +14,12 @@ from matplotlib.ticker import EngFormatter, MaxNLocator
 class Plot(Figure):
     """A matplotlib figure that shows itself in a notebook without pyplot."""
 
-    def _repr_png_(self) -> bytes:
-        return self.encode_png()
-
     def encode_png(self) -> bytes:
         """Return the figure as the bytes of a PNG file."""
         self.savefig(file := io.BytesIO(), format="png")
         return file.getvalue()
+
+    _repr_png_ = encode_png
 
 
 def create_panels(count: int, column_count: int, panel_size: tuple[float, float]) -> tuple[Plot, list[Axes]]:
@@ -30,7 +29,7 @@ def create_panels(count: int, column_count: int, panel_size: tuple[float, float]
 
 
 def label_panel(panel: Axes, title: str, x_label: str = "", y_label: str = "", x_is_count: bool = True) -> Axes:
-    panel.set_title(wrap_name(title, 40) if " " not in title else title, fontsize=10, parse_math=False)
+    panel.set_title(_wrap_name(title, 40) if " " not in title else title, fontsize=10, parse_math=False)
     panel.set(xlabel=x_label, ylabel=y_label)
     panel.spines[["top", "right"]].set_visible(False)
     if x_is_count:
@@ -43,7 +42,7 @@ def label_panel(panel: Axes, title: str, x_label: str = "", y_label: str = "", x
 def add_legend(figure: Plot, handles: Sequence[Artist], names: Sequence[str], column_count: int = 2) -> None:
     """Add a legend above the panels, and make the figure taller by its height."""
     width, height = figure.get_size_inches()
-    labels = [wrap_name(name, int(11 * width / column_count)) for name in names]
+    labels = [_wrap_name(name, int(11 * width / column_count)) for name in names]
     placeholders = ["name"] * len(names)  # matplotlib would omit a name that starts with an underscore
     legend = figure.legend(
         handles, placeholders, fontsize=9, loc="outside upper left", ncols=column_count, frameon=False
@@ -53,7 +52,7 @@ def add_legend(figure: Plot, handles: Sequence[Artist], names: Sequence[str], co
     figure.set_size_inches(width, height + legend.get_window_extent().height / figure.dpi)
 
 
-def wrap_name(name: str, width: int) -> str:
+def _wrap_name(name: str, width: int) -> str:
     """Break a long name into at most four lines, after commas where possible."""
     if len(name) <= width:
         return name

@@ -16,9 +16,6 @@ def maps(observation: np.ndarray, scores: Mapping[str, np.ndarray]) -> Plot:
     Args:
         observation: One image, or a stack of them, of which the newest is shown.
         scores: Maps of shape `(height, width)`, by title.
-
-    Returns:
-        The figure.
     """
     figure, panels = create_panels(len(scores) + 1, len(scores) + 1, (2.4, 3))
     _show_image(panels[0], "input", observation, next((values.shape for values in scores.values()), None))
@@ -33,9 +30,6 @@ def activation_cdfs(quartiles: Mapping[str, np.ndarray]) -> Plot:
 
     Args:
         quartiles: Results of `activation_quartiles`, by title.
-
-    Returns:
-        The figure.
     """
     figure, panels = create_panels(len(quartiles), len(quartiles), (3, 3))
     for panel, (name, rows) in zip(panels, quartiles.items(), strict=True):
@@ -51,9 +45,6 @@ def weight_grid(weights: np.ndarray) -> Plot:
 
     Args:
         weights: The result of `neuron_weights`. For a stack of frames, the newest is shown.
-
-    Returns:
-        The figure.
     """
     images = np.stack([_select_last_channel(image) for image in weights])
     column_count = math.ceil(math.sqrt(2 * len(images)))
@@ -71,9 +62,6 @@ def stages(images: Sequence[tuple[str, np.ndarray]]) -> Plot:
 
     Args:
         images: The result of `preprocessing_stages`.
-
-    Returns:
-        The figure.
     """
     figure, panels = create_panels(len(images), len(images), (2.1, 3.2))
     for panel, (name, image) in zip(panels, images, strict=True):

@@ -3,9 +3,8 @@
 import argparse
 import json
 
-from flappy_agents.cli.agent_arguments import add_agent_arguments, load_actor
-from flappy_agents.cli.env_arguments import select_given
-from flappy_agents.cli.progress import open_progress_bar
+from flappy_agents.cli.arguments import add_agent_arguments, load_actor, select_given
+from flappy_agents.cli.display import open_progress_bar
 from flappy_agents.cli.values import parse_int
 
 
@@ -16,20 +15,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--json", action="store_true", help="Print JSON, with every episode's result.")
     add = parser.add_mutually_exclusive_group().add_argument
     add("--first-course", type=parse_int, metavar="N", help="The lowest unseen course. (default: 0)")
-    add(
-        "--course", metavar="SET", help="Play these, such as 0-199 or 3,5,10-12. 'training' is the agent's own set."
-    )
+    add("--course", metavar="SET", help="Play these, such as 0-199 or 3,5,10-12, or the agent's own: 'training'.")
     add_agent_arguments(parser)
 
 
 def run_command(arguments: argparse.Namespace) -> None:
-    actor, env_kwargs = load_actor(arguments)
+    actor = load_actor(arguments)
     options = select_given(arguments, "games", "max_ticks", "first_course", "course")
     if arguments.course == "training":
         if not actor.training_courses.sets:
-            raise ValueError(
-                f"--course training needs an agent that was trained with --course, unlike {arguments.agent}"
-            )
+            raise ValueError(f"--course training: {arguments.agent} was not trained with --course")
         options["course"] = ",".join(map(str, actor.training_courses.sets))
 
     from flappy_agents.inference.evaluation import evaluate
@@ -37,5 +32,5 @@ def run_command(arguments: argparse.Namespace) -> None:
 
     with open_progress_bar(transient=True) as show_progress:
         options["on_progress"] = lambda fraction: show_progress(fraction, arguments.agent)
-        summary = evaluate(actor, deterministic=not arguments.sampled, **options | env_kwargs).summary()
+        summary = evaluate(actor, deterministic=not arguments.sampled, **options).summary()
     print(json.dumps(summary) if arguments.json else format_evaluation(summary))

@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from flappy_agents.cli.agent_arguments import add_checkpoint_arguments
+from flappy_agents.cli.arguments import add_checkpoint_arguments
 from flappy_agents.inference.paths import resolve_checkpoint_path
 
 

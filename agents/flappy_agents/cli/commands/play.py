@@ -2,15 +2,17 @@
 
 import argparse
 import contextlib
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
 import gymnasium
 
-from flappy_agents.cli.display import open_window, require_display
-from flappy_agents.cli.env_arguments import add_env_arguments, read_env_kwargs
+from flappy_agents.cli.arguments import add_env_arguments, read_env_kwargs
+from flappy_agents.cli.display import require_display, show_frames
 from flappy_agents.cli.values import parse_int
 from flappy_agents.config.base import Config, parse_game_name
+from flappy_agents.video.overlay import draw_overlay
 from flappy_gym.games import get_game, get_game_names
 
 FLAP_KEYS = {"space", "click", "up", "w"}
@@ -34,12 +36,10 @@ def run_command(arguments: argparse.Namespace) -> None:
     env: Any = gymnasium.make(f"{game.name}Pixels-v0", course=arguments.course, **env_kwargs).unwrapped
     require_display("play needs a screen")
 
-    from flappy_agents.video.overlay import draw_overlay
-
     session = PlaySession(env)
-    shape = draw_overlay(session.frame, 0).shape
-    with contextlib.closing(env), open_window(game.name, shape, env.ticks_per_second) as show_frame:
-        while (keys := show_frame(draw_overlay(session.frame, session.score, session.caption))) is not None:
+    frames = (draw_overlay(session.frame, session.score, session.caption) for _ in itertools.count())
+    with contextlib.closing(env):
+        for keys in show_frames(game.name, frames, env.ticks_per_second):
             session.handle_keys(keys)
     print(f"best score: {session.best_score}")
 
@@ -47,12 +47,14 @@ def run_command(arguments: argparse.Namespace) -> None:
 class PlaySession:
     """A person's episodes. Each waits for a first flap, and after a crash a flap starts the next."""
 
-    _has_started: bool
-    _ticks_since_crash: int | None
-
     def __init__(self, env: Any) -> None:
         self._env, self.best_score = env, 0
         self._reset_episode()
+
+    def _reset_episode(self) -> None:
+        self.frame, self.score = self._env.reset()[0], 0
+        self._has_started = False
+        self._ticks_since_crash: int | None = None
 
     @property
     def caption(self) -> str:
@@ -73,8 +75,3 @@ class PlaySession:
             self.frame, _, terminated, _, info = self._env.step(int(has_flapped))
             self.score, self.best_score = info["score"], max(self.best_score, info["score"])
             self._has_started, self._ticks_since_crash = True, 0 if terminated else None
-
-    def _reset_episode(self) -> None:
-        self.frame, self.score = self._env.reset()[0], 0
-        self._has_started = False
-        self._ticks_since_crash = None

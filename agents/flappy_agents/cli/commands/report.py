@@ -7,12 +7,7 @@ from pathlib import Path
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("directories", type=Path, nargs="+", metavar="DIR", help="Runs, finished or not, or directories of them.")
-    add(
-        "--out",
-        type=Path,
-        metavar="DIR",
-        help="For index.html and the figures. (default: report/ in the first DIR)",
-    )
+    add("--out", type=Path, metavar="DIR", help="The output directory. (default: report/ in the first DIR)")
 
 
 def run_command(arguments: argparse.Namespace) -> None:

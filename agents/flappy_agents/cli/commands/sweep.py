@@ -3,13 +3,12 @@
 import argparse
 import functools
 import signal
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 
 from flappy_agents import sweep
 from flappy_agents.cli import settings
-from flappy_agents.cli.progress import open_progress_bar
+from flappy_agents.cli.display import open_progress_bar
 from flappy_agents.cli.values import parse_int
 from flappy_agents.config.base import Config
 from flappy_agents.config.registry import PRESETS, get_preset
@@ -17,7 +16,6 @@ from flappy_agents.errors import RunError
 from flappy_agents.storage.directory import read_config_file
 from flappy_agents.sweep.slurm import DEFAULT_MINUTES
 from flappy_agents.sweep.summary import Row, require_replaceable_summary
-from flappy_gym.validation import validate_int
 
 SBATCH_FLAGS = {
     "partition": "The partition to submit to.",
@@ -25,43 +23,23 @@ SBATCH_FLAGS = {
     "mem": "Memory for each run, such as 4G.",
     "gres": "Generic resources for each run, such as gpu:1.",
 }
-TABLE_COLUMNS = ("run", "status", "steps", "seconds", "score", "return", "score_per_crash")
+EXCLUDED_SETTINGS = ("seed",)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    _add_own_arguments(parser)
-    settings.add_setting_flags(parser)
-
-
-def add_help_arguments(parser: argparse.ArgumentParser, arguments: Sequence[str]) -> None:
     parser.usage = "%(prog)s [PRESET ...] [--config FILE ...] [--vary SETTING VALUE ...] [--seeds N ...] [OPTIONS]"
     parser.epilog = "A setting applies to every run. A repeated command skips finished runs and resumes the others."
-    _add_own_arguments(parser)
-    settings.add_setting_help(parser, arguments, exclude=["seed"])
-
-
-def _add_own_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("presets", nargs="*", metavar="PRESET", help=f"Any of {', '.join(PRESETS)}.")
     add("--config", type=Path, nargs="+", action="extend", default=[], metavar="FILE", help="Configs to sweep.")
-    add(
-        "--vary",
-        nargs="+",
-        action="append",
-        default=[],
-        metavar=("SETTING", "VALUE"),
-        help="A setting and its values, as in '--vary gamma 0.9 0.99'. Can be repeated.",
-    )
+    description = "A setting and its values, as in '--vary gamma 0.9 0.99'. Can be repeated."
+    add("--vary", nargs="+", action="append", default=[], metavar=("SETTING", "VALUE"), help=description)
     add("--seeds", type=parse_int, nargs="+", metavar="N", help="(default: 0 1 2)")
     add("--out", type=Path, default=Path("runs/sweep"), metavar="DIR", help="(default: %(default)s)")
     add("--workers", type=parse_int, metavar="N", help="Concurrent runs. Locally, one for each core by default.")
     add = parser.add_argument_group("Slurm").add_argument
     add("--slurm", action="store_true", help="Submit job arrays and wait for them.")
-    add(
-        "--minutes",
-        type=parse_int,
-        help=f"The time limit, at which a run is requeued. (default: {DEFAULT_MINUTES})",
-    )
+    add("--minutes", type=parse_int, help=f"A run is requeued at this time limit. (default: {DEFAULT_MINUTES})")
     for name, description in SBATCH_FLAGS.items():
         add(f"--{name}", help=description)
 
@@ -93,9 +71,8 @@ def run_command(arguments: argparse.Namespace) -> None:
     if rows:
         print(_format_table(rows))
     for job, message in failures.items():
-        print(f"{job.output_directory}: {message}")
+        print(f"{job.output_directory}: {message}", flush=True)
     if failures:
-        sys.stdout.flush()
         raise RunError(f"{len(failures)} of {len(jobs)} runs failed")
     print(f"{len(jobs)} runs are finished in {arguments.out}")
 
@@ -105,9 +82,7 @@ def _read_base_configs(arguments: argparse.Namespace) -> dict[str, Config]:
     for path in arguments.config:
         name, config = settings.get_config_name(path), read_config_file(path)
         if bases.setdefault(name, config) != config:
-            raise ValueError(
-                f"two configs are named {name!r}, and their runs would share a directory: rename {path}"
-            )
+            raise ValueError(f"two configs are named {name!r}, and would share a directory: rename {path}")
     if not bases:
         raise ValueError("give at least one preset or --config")
     return bases
@@ -115,32 +90,17 @@ def _read_base_configs(arguments: argparse.Namespace) -> dict[str, Config]:
 
 def _create_backend(arguments: argparse.Namespace) -> sweep.Backend:
     options = {name: value for name in ("minutes", *SBATCH_FLAGS) if (value := vars(arguments)[name]) is not None}
-    if arguments.workers is not None:
-        validate_int("--workers", arguments.workers, 1)
-    for name, value in options.items():
-        if not arguments.slurm:
-            raise ValueError(f"--{name} needs --slurm")
-        if value == "":
-            raise ValueError(f"--{name} must not be empty")
     if not arguments.slurm:
+        if options:
+            raise ValueError(f"--{next(iter(options))} needs --slurm")
         return functools.partial(sweep.run_locally, workers=arguments.workers)
-    return functools.partial(
-        sweep.run_on_slurm,
-        log_directory=arguments.out / "slurm",
-        workers=arguments.workers,
-        minutes=validate_int("--minutes", options.pop("minutes", DEFAULT_MINUTES), 1),
-        sbatch_options=options,
-    )
+    minutes = options.pop("minutes", DEFAULT_MINUTES)
+    return lambda jobs: sweep.run_on_slurm(jobs, arguments.out / "slurm", arguments.workers, minutes, options)
 
 
 def _format_table(rows: Sequence[Row]) -> str:
-    def format_cell(value: str | float | None) -> str:
-        if value is None or isinstance(value, str):
-            return value or "-"
-        return f"{value:,}" if isinstance(value, int) else f"{value:,.2f}"
+    import pandas as pd  # slow to import, and --help does not need it
 
-    table = [list(TABLE_COLUMNS), *([format_cell(row[column]) for column in TABLE_COLUMNS] for row in rows)]
-    name_width, *widths = (max(map(len, column)) for column in zip(*table, strict=True))
-    return "\n".join(
-        "  ".join([name.ljust(name_width), *map(str.rjust, cells, widths, strict=True)]) for name, *cells in table
-    )
+    measures = dict.fromkeys(["seconds", "score", "return", "score_per_crash"], float)
+    table = pd.DataFrame(rows, [row["run"] for row in rows], ["status", "steps", *measures]).astype(measures)
+    return table.to_string(na_rep="-", float_format="{:,.2f}".format, formatters={"steps": "{:,}".format})

@@ -4,31 +4,22 @@ import argparse
 import contextlib
 import gc
 import itertools
+import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 
 from flappy_agents.cli import settings
-from flappy_agents.cli.progress import open_progress_bar
+from flappy_agents.cli.display import open_progress_bar
 from flappy_agents.config.base import Config, apply_overrides
 from flappy_agents.config.registry import DEFAULT_PRESET, PRESETS, get_default_preset, get_preset
 from flappy_agents.storage.directory import RunDirectory, read_config_file
 
-RUNS_DIRECTORY = Path("runs")
+EXCLUDED_SETTINGS = ()
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    _add_own_arguments(parser)
-    settings.add_setting_flags(parser)
-
-
-def add_help_arguments(parser: argparse.ArgumentParser, arguments: Sequence[str]) -> None:
     parser.usage = "%(prog)s [PRESET | --config FILE] [--out DIR] [--resume] [SETTINGS]"
-    _add_own_arguments(parser)
-    settings.add_setting_help(parser, arguments)
-
-
-def _add_own_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("preset", nargs="?", metavar="PRESET", help=f"One of {', '.join(PRESETS)}. (default: {DEFAULT_PRESET})")
     add("--config", type=Path, metavar="FILE", help="Start from a run's config.json in place of a preset.")
@@ -75,7 +66,7 @@ def _select_base_config(arguments: argparse.Namespace) -> tuple[str, Config]:
     if arguments.resume and ((directory := RunDirectory(arguments.out)).exists() or not arguments.preset):
         base = directory.read_config()
         if arguments.preset not in (None, base.preset):
-            raise ValueError(f"{directory.path} is not a run of {name}: name no preset to resume it")
+            raise ValueError(f"{directory.path} is not a run of {name}: omit PRESET to resume it")
     return name, base
 
 
@@ -96,10 +87,9 @@ def _freeze_imported_objects() -> Iterator[None]:
 @contextlib.contextmanager
 def _reserve_directory(name: str) -> Iterator[Path]:
     """Create a directory under runs/ that no concurrent command has, and remove it if it stays empty."""
-    had_runs_directory = RUNS_DIRECTORY.is_dir()
-    RUNS_DIRECTORY.mkdir(exist_ok=True)
+    Path("runs").mkdir(exist_ok=True)
     for number in itertools.count(1):
-        path = RUNS_DIRECTORY / (name if number == 1 else f"{name}-{number}")
+        path = Path("runs", name if number == 1 else f"{name}-{number}")
         with contextlib.suppress(FileExistsError):
             path.mkdir(parents=True)
             break
@@ -107,6 +97,4 @@ def _reserve_directory(name: str) -> Iterator[Path]:
         yield path
     finally:
         with contextlib.suppress(OSError):
-            path.rmdir()
-            if not had_runs_directory:
-                RUNS_DIRECTORY.rmdir()
+            os.removedirs(path)

@@ -5,9 +5,9 @@ import contextlib
 import itertools
 from pathlib import Path
 
-from flappy_agents.cli.agent_arguments import add_agent_arguments, load_actor
-from flappy_agents.cli.display import open_window, require_display
-from flappy_agents.cli.env_arguments import select_given
+from flappy_agents import video
+from flappy_agents.cli.arguments import add_agent_arguments, load_actor, select_given
+from flappy_agents.cli.display import require_display, show_frames
 from flappy_agents.cli.values import parse_int
 from flappy_gym.validation import validate_float
 
@@ -26,23 +26,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run_command(arguments: argparse.Namespace) -> None:
     if not arguments.save:
         require_display("use --save FILE")
-    actor, env_kwargs = load_actor(arguments)
-    actor.env_kwargs = actor.env_kwargs | env_kwargs
+    actor = load_actor(arguments)
     options = select_given(arguments, "course", "advice", "saliency", "scale")
     options["deterministic"] = not arguments.sampled
-
-    from flappy_agents.video import frames, recording
-
     if arguments.save:
-        recording.record_video(actor, arguments.save, **select_given(arguments, "seconds"), **options)
+        video.record_video(actor, arguments.save, **select_given(arguments, "seconds"), **options)
         print(f"saved {arguments.save}")
         return
-    seconds = recording.MAX_SECONDS if arguments.seconds is None else arguments.seconds
-    validate_float("seconds", seconds, recording.MIN_SECONDS, recording.MAX_SECONDS)
+    from flappy_agents.video import frames  # imports Numba, which --help does not need
+
+    seconds = video.MAX_SECONDS if arguments.seconds is None else arguments.seconds
+    validate_float("seconds", seconds, video.MIN_SECONDS, video.MAX_SECONDS)
     fps = frames.get_tick_rate(actor)
+    frame_count = max(round(seconds * fps), 1)
     with contextlib.closing(frames.generate_frames(actor, **options)) as generator:
-        first_frame = next(generator)
-        with open_window(f"flappy-gym: {arguments.agent}", first_frame.shape, fps) as show_frame:
-            for frame in itertools.islice(itertools.chain([first_frame], generator), round(seconds * fps)):
-                if show_frame(frame) is None:
-                    break
+        for _ in show_frames(f"flappy-gym: {arguments.agent}", itertools.islice(generator, frame_count), fps):
+            pass

@@ -1,8 +1,8 @@
-"""Maps of how much each pixel matters: change it alone, and score `0.5 * (p - p') ** 2`.
+"""What a network responds to: maps of each pixel's effect, and the shallow network's first hidden layer.
 
-The method is that of Greydanus et al. (2018), as the thesis applies it. p is the probability of a flap: for a
-DQN the softmax of the two Q-values, and for a model that exposes only `predict` its greedy action. A pixel is
-changed in all frames of a stack and in all colors at once.
+A map changes one pixel at a time and scores `0.5 * (p - p') ** 2` (Greydanus et al., 2018). p is the probability of
+a flap: for a DQN the softmax of the two Q-values, and for a model that exposes only `predict` its greedy action. A
+pixel is changed in all frames of a stack and in all colors at once.
 """
 
 import contextlib
@@ -44,31 +44,22 @@ def saliency(agent: object, observation: np.ndarray) -> np.ndarray:
         rows = padded[..., :-2, :] + padded[..., 2:, :] + 2 * padded[..., 1:-1, :]
         return (rows[..., :-2] + rows[..., 2:] + 2 * rows[..., 1:-1]) / 16
 
-    return _compute_scores(resolve_model(agent), np.asarray(observation), blur)
+    return _compute_scores(_resolve_model(agent), np.asarray(observation), blur)
 
 
 def feature_map(agent: object, observation: np.ndarray) -> np.ndarray:
     """Score each pixel by negating it: 0 becomes the highest value, and any other value becomes 0.
 
-    Args:
-        agent: As for `saliency`.
-        observation: One image, or one stack of images.
-
-    Returns:
-        A float64 array of shape `(height, width)`.
-
-    Raises:
-        ValueError: If the agent is a heuristic, or `observation` is not one of its images.
+    `agent`, `observation` and the result are those of `saliency`.
     """
-    model, observation = resolve_model(agent), np.asarray(observation)
+    model, observation = _resolve_model(agent), np.asarray(observation)
     max_value = np.max(model.policy.observation_space.high) if model.policy else np.inf
     if not np.isfinite(max_value):
         max_value = 255 if observation.max() > 1 else 1
     return _compute_scores(model, observation, lambda images: (images == 0) * np.float32(max_value))
 
 
-def resolve_model(agent: object) -> Agent:
-    """Return `agent` as an `Agent`, or raise RunError for a heuristic."""
+def _resolve_model(agent: object) -> Agent:
     model = agent if isinstance(agent, Agent) else resolve_actor(agent)
     if not isinstance(model, Agent):
         raise RunError(f"this analysis needs a model, not the heuristic {agent!r}")
@@ -151,6 +142,60 @@ def _compute_shallow_logits(
         torch.nn.functional.embedding_bag(inputs, weight, mode="sum", per_sample_weights=deltas[inputs])
         for inputs in torch.from_numpy(indices).split(MAX_BATCH_SIZE)
     )
-    return head(preactivations).numpy(), torch.cat(
-        [head(shift.add_(preactivations))[:, 0] for shift in shifts]
-    ).numpy()
+    logits = [head(shift.add_(preactivations))[:, 0] for shift in shifts]
+    return head(preactivations).numpy(), torch.cat(logits).numpy()
+
+
+def activation_quartiles(agent: object, observations: np.ndarray) -> np.ndarray:
+    """Compute the 25th, 50th and 75th percentile activation across the neurons.
+
+    Args:
+        agent: A model with a `ShallowPolicy`, or its name or path.
+        observations: A batch, such as `game_observations` returns.
+
+    Returns:
+        An array of shape `(3, len(observations))`.
+    """
+    policy = _get_shallow_policy(agent)
+    activations = policy.actor[1](_compute_preactivations(policy, observations))
+    return np.percentile(activations.numpy(), [25, 50, 75], axis=1)
+
+
+def dead_neurons(agent: object, observations: np.ndarray) -> np.ndarray:
+    """Find the neurons whose input is never above zero.
+
+    Args:
+        agent: A model with a `ShallowPolicy`, or its name or path.
+        observations: A batch, such as `game_observations` returns.
+
+    Returns:
+        A bool array of shape `(neurons,)`.
+    """
+    return (_compute_preactivations(_get_shallow_policy(agent), observations) <= 0).all(0).numpy()
+
+
+def neuron_weights(agent: object) -> np.ndarray:
+    """Copy each neuron's weights.
+
+    Args:
+        agent: A model with a `ShallowPolicy` on the flattened observation, or its name or path.
+
+    Returns:
+        A float32 array of shape `(neurons, *observation_shape)`.
+    """
+    policy = _get_shallow_policy(agent)
+    if policy.create_sparse_layer() is None:
+        raise RunError("neuron_weights needs a policy on the CPU whose first layer reads the observation itself")
+    weight = policy.actor[0].get_parameter("weight").detach().numpy()
+    return weight.T.reshape(-1, *policy.observation_space.shape or ()).copy()
+
+
+def _get_shallow_policy(agent: object) -> ShallowPolicy:
+    if not isinstance(policy := _resolve_model(agent).policy, ShallowPolicy):
+        raise RunError(f"this analysis needs a ShallowPolicy, not {type(policy).__name__}")
+    return policy
+
+
+@torch.no_grad()
+def _compute_preactivations(policy: ShallowPolicy, observations: np.ndarray) -> torch.Tensor:
+    return policy.actor[0](policy.compute_features(policy.obs_to_tensor(observations)[0])).cpu()
