@@ -16,8 +16,7 @@ from flappy_agents.analysis import game_observations
 from flappy_agents.errors import RunError
 from flappy_agents.inference import evaluation
 from flappy_agents.inference.loading import resolve_actor
-from flappy_agents.inference.statistics import compute_score_per_crash
-from flappy_agents.inference.summary import format_evaluation
+from flappy_agents.inference.statistics import compute_score_per_crash, format_evaluation
 
 STATE_ID = "PixelcopterState-v0"
 
@@ -117,9 +116,9 @@ def test_score_per_crash_has_a_poisson_interval():
     low, high = result.scores.sum() / bounds
     assert ratio["low"] == pytest.approx(low)
     assert high <= ratio["high"] < 1.5 * high
-    flawless = evaluate("planner", 2, 200).summary()
-    assert flawless["score_per_crash"]["value"] is None
-    assert "no crash in a score of 8" in format_evaluation(flawless)
+    crash_free = evaluate("planner", 2, 200).summary()
+    assert crash_free["score_per_crash"]["value"] is None
+    assert "no crash in a score of 8" in format_evaluation(crash_free)
 
 
 def test_score_per_crash_interval_covers_the_scores_variance_when_every_episode_crashes():

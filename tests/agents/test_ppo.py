@@ -187,7 +187,7 @@ def test_mixing_uses_the_probability_of_the_executed_action():
     options = model.get_loss_options()._replace(ent_coef=0, vf_coef=0)
     loss, _ = update.compute_loss(spy.policy, batch, options)
     expected_loss = -(expected_log_probs * batch.advantages).mean()
-    gradients = [torch.autograd.grad(each, spy.policy.action_net.weight) for each in (loss, expected_loss)]
+    gradients = [torch.autograd.grad(value, spy.policy.action_net.weight) for value in (loss, expected_loss)]
     torch.testing.assert_close(*gradients)
 
 

@@ -16,7 +16,7 @@ from stable_baselines3.common.vec_env import VecNormalize
 
 from flappy_agents import REINFORCE, ShallowPolicy, make_vec_env
 from flappy_agents.errors import DivergedError
-from flappy_agents.shallow import buffer, gradient
+from flappy_agents.shallow import forward_backward, gradient
 
 DIFFERENCE = {"env_id": "FlappyBirdPixels-v0", "preprocess": "difference"}
 
@@ -27,15 +27,17 @@ class BatchRecorder(BaseCallback):
     def _on_training_start(self):
         self.features, self.batch = [], None
         self.weights = [w.detach().double().requires_grad_() for w in self.model.policy.actor.parameters()]
-        forward = self.model._passes.forward
+        reset = self.model.env.reset
 
-        def record(observations, rows):
-            self.features.append(self.model.policy.compute_features(observations[rows]))
-            return forward(observations, rows)
+        def record_reset():
+            self.observations = reset()
+            return self.observations
 
-        self.model._passes.forward = record
+        self.model.env.reset = record_reset
 
     def _on_step(self):
+        self.features.append(self.model.policy.compute_features(self.observations[self.locals["active_rows"]]))
+        self.observations = self.locals["observations"]
         return self.batch is None
 
     def _on_rollout_end(self):
@@ -81,11 +83,11 @@ def test_reward_clip_equals_env_rewards_and_logs_unclipped_returns():
     ],
 )
 def test_the_gradient_agrees_with_plain_autograd(env, kwargs, monkeypatch):
-    monkeypatch.setattr(buffer, "MAX_MEMORY_BYTES", 10_000)  # so that it spills to disk
+    monkeypatch.setattr(forward_backward, "MAX_MEMORY_BYTES", 10_000)  # so that it spills to disk
     network_kwargs = {"hidden": [16, 8], "activation": "leaky", "init": "he"}
     envs = make_vec_env(n_envs=4, **env)
     model = REINFORCE("ShallowPolicy", envs, games_per_update=10, policy_kwargs=network_kwargs, seed=0, **kwargs)
-    model.learn(10**6, recorder := BatchRecorder())
+    model.learn(10**6, recorder := BatchRecorder(), reset_num_timesteps=False)
     batch, x = recorder.batch, recorder.inputs
     for weight in recorder.weights[:-1]:
         x = torch.nn.functional.leaky_relu(x @ weight, 0.01)
@@ -105,7 +107,7 @@ def test_the_gradient_agrees_with_plain_autograd(env, kwargs, monkeypatch):
         np.testing.assert_allclose(actual.grad, expected.grad, atol=1e-4 * expected.grad.abs().max())
 
 
-def test_restarted_returns_forget_what_follows_a_reward():
+def test_restarted_returns_exclude_steps_after_a_reward():
     rewards, episodes = np.array([0.0, 1, 0, -5]), np.zeros(4, int)
     for kind, expected in (("full", [-0.125, -0.25, -2.5, -5]), ("restarted", [0.5, 1, -2.5, -5])):
         standardized = (expected - np.mean(expected)) / np.std(expected)
@@ -163,7 +165,7 @@ def test_sb3_api(tmp_path):
     model.save(tmp_path / "model")
     loaded = REINFORCE.load(tmp_path / "model", gym.make("FlappyBirdState-v0"))
     states = np.stack([env.observation_space.sample() for _ in range(50)])
-    np.testing.assert_array_equal(*(each.predict(states, deterministic=True)[0] for each in (model, loaded)))
+    np.testing.assert_array_equal(*(agent.predict(states, deterministic=True)[0] for agent in (model, loaded)))
     assert loaded.learn(1, reset_num_timesteps=False).num_timesteps > model.num_timesteps
     assert evaluate_policy(loaded, make_vec_env("FlappyBirdState-v0", 2), 2)[0] == -5
 
@@ -211,7 +213,8 @@ def test_dense_and_sparse_passes_give_the_same_gradient():
         REINFORCE(policy, make_vec_env(n_envs=4, **DIFFERENCE), games_per_update=16, seed=0).learn(1)
         for policy in (ShallowPolicy, Subclass)
     )
-    assert type(sparse._passes) is not type(dense._passes)
+    assert sparse.policy.supports_sparse_layer
+    assert not dense.policy.supports_sparse_layer
     for actual, expected in zip(dense.policy.parameters(), sparse.policy.parameters(), strict=True):
         np.testing.assert_allclose(actual.grad, expected.grad, atol=1e-4 * expected.grad.abs().max())
 
@@ -226,9 +229,8 @@ def test_dict_observations_train():
 
 def test_sparse_layer_rejects_features_of_another_size():
     layer = REINFORCE("ShallowPolicy", make_vec_env(**DIFFERENCE)).policy.create_sparse_layer()
-    for features, rows in ((np.ones((2, 7201), np.float32), [0]), (np.ones((2, 7200), np.float32), [2])):
-        with pytest.raises(ValueError, match="7200"):
-            layer.encode(features, np.array(rows))
+    with pytest.raises(ValueError, match="7200"):
+        layer.encode(np.ones((2, 7201), np.float32), np.arange(2))
 
 
 @pytest.mark.parametrize(

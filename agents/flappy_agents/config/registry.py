@@ -14,7 +14,7 @@ from flappy_agents.errors import RunError
 DEFAULT_PRESET = "flappy-ppo"
 
 # Each module's SPEC is registered on first use.
-BUILTIN_MODULES = ("flappy_agents.ppo.spec", "flappy_agents.dqn.spec", "flappy_agents.shallow.spec")
+BUILTIN_MODULES = ("flappy_agents.ppo.config", "flappy_agents.dqn.config", "flappy_agents.shallow.config")
 
 
 @dataclass(frozen=True)

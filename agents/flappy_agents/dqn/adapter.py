@@ -1,4 +1,4 @@
-"""DQN in a run."""
+"""The adapter, recorder and serializer of DQN."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -16,6 +16,7 @@ from flappy_agents.dqn.algorithm import EXTENSION_FIELDS, TunedDQN
 from flappy_agents.dqn.buffer import FrameReplayBuffer
 from flappy_agents.dqn.config import DQNConfig
 from flappy_agents.dqn.priority import PrioritizedReplayBuffer
+from flappy_agents.errors import RunError
 from flappy_agents.features import MIN_IMAGE_SIDE, ScaledFeatures
 from flappy_agents.sb3.adapter import AlgorithmAdapter, get_policy_space
 from flappy_agents.sb3.advice import ADVICE_FIELDS
@@ -67,16 +68,11 @@ class DQNAdapter(AlgorithmAdapter[DQNConfig]):
         if not is_image_space(observation_space):
             return DQNPolicy, kwargs | {"features_extractor_class": ScaledFeatures, "net_arch": [256, 256]}
         if min(observation_space.shape[1:]) < MIN_IMAGE_SIDE:
-            raise ValueError(
-                f"the CNN needs images of {MIN_IMAGE_SIDE} pixels a side, not {observation_space.shape}"
-            )
+            raise RunError(f"the CNN needs images of {MIN_IMAGE_SIDE} pixels a side, not {observation_space.shape}")
         return CnnPolicy, kwargs
 
     def create_model(self, **kwargs: Any) -> DQN:
         config, env = self.config, kwargs["env"]
-        # An observation is sampled twice, and the network keeps several float copies of it.
-        size = config.batch_size * 32 * spaces.flatdim(env.observation_space)
-        resources.require_memory(f"a batch of {config.batch_size:,} transitions", size)
         extensions = {
             name: value
             for name in (*EXTENSION_FIELDS, *ADVICE_FIELDS)
@@ -103,17 +99,10 @@ class DQNAdapter(AlgorithmAdapter[DQNConfig]):
         if policy_class is DQNPolicy:
             policy_kwargs["features_extractor_class"] = FlattenExtractor
             _fold_input_scaling(weights)
-        model = DQN(
-            policy_class,  # type: ignore[arg-type]
-            env,
-            config.final_learning_rate or config.learning_rate,
-            buffer_size=min(config.buffer_size, EXPORTED_BUFFER_SIZE),
-            batch_size=config.batch_size,
-            gamma=config.gamma,
-            n_steps=config.n_steps,
-            policy_kwargs=policy_kwargs,
-            device="cpu",
-        )
+        kwargs = {name: getattr(config, name) for name in ("batch_size", "gamma", "n_steps")}
+        kwargs["learning_rate"] = config.final_learning_rate or config.learning_rate
+        kwargs["buffer_size"] = min(config.buffer_size, EXPORTED_BUFFER_SIZE)
+        model = DQN(policy_class, env, policy_kwargs=policy_kwargs, device="cpu", **kwargs)  # type: ignore[arg-type]
         model.policy.load_state_dict(weights)
         # `DQN.load` then selects the n-step buffer itself. With a saved class it would warn.
         model.replay_buffer_class, model.replay_buffer_kwargs = None, {}

@@ -13,13 +13,13 @@ from flappy_agents.dqn.config import MIN_EPSILON, DQNConfig
 from flappy_agents.dqn.priority import PrioritizedReplayBuffer
 from flappy_agents.errors import require_finite
 from flappy_agents.fields import validate_fields
-from flappy_agents.sb3.advice import Assistant
-from flappy_gym.heuristics import Heuristic, mix
+from flappy_agents.sb3.advice import AdviceMixin
+from flappy_gym.heuristics import mix
 
 EXTENSION_FIELDS = ("double_q", "advantage", "explore_flap", "boldest_eps", "orthogonal_init")
 
 
-class TunedDQN(DQN):
+class TunedDQN(AdviceMixin, DQN):
     """DQN (Mnih et al., 2015). With none of its own arguments it learns as SB3's `DQN` does.
 
     Args:
@@ -33,14 +33,9 @@ class TunedDQN(DQN):
         boldest_eps: With `explore_flap`, final epsilons are spaced geometrically across envs up to this, as in
             Ape-X (Horgan et al., 2018). Low-epsilon envs produce long episodes, and high-epsilon envs cover
             off-policy states.
-        reward_clip: Learn from rewards clipped to this range.
         orthogonal_init: Start from orthogonal weights, which preserve the signal of a sparse image.
-        heuristic: Advice for the training episodes. The replay buffer stores the action that was executed.
-        advice_mode: "mixing" or "shaping".
-        influence: The advice's initial weight.
-        decay: The weight's factor for each episode.
-        rule: "blend" or "scale", as in `HeuristicMixing`. "scale" can only suppress a flap.
-        **kwargs: The keyword arguments of `DQN`.
+        **kwargs: The keyword arguments of `DQN` and of `AdviceMixin`. The replay buffer stores the action that was
+            executed, and the rule "scale" can only suppress a flap.
     """
 
     def __init__(
@@ -50,19 +45,11 @@ class TunedDQN(DQN):
         advantage: float = 0.0,
         explore_flap: float | None = None,
         boldest_eps: float | None = None,
-        reward_clip: tuple[float, float] | None = None,
         orthogonal_init: bool = False,
-        heuristic: Heuristic | None = None,
-        advice_mode: str = "mixing",
-        influence: float = 0.4,
-        decay: float = 1.0,
-        rule: str = "blend",
         **kwargs: Any,
     ) -> None:
         self.double_q, self.advantage, self.orthogonal_init = double_q, advantage, orthogonal_init
         self.explore_flap, self.boldest_eps = explore_flap, boldest_eps
-        self.reward_clip, self.heuristic, self.advice_mode = reward_clip, heuristic, advice_mode
-        self.influence, self.decay, self.rule = influence, decay, rule
         super().__init__(*args, **kwargs)
         for name in kwargs.keys() & self.replay_buffer_kwargs.keys() & {"gamma", "n_steps"}:
             if kwargs[name] != self.replay_buffer_kwargs[name]:
@@ -102,10 +89,10 @@ class TunedDQN(DQN):
     def _setup_model(self) -> None:
         validate_fields(DQNConfig, {name: getattr(self, name) for name in EXTENSION_FIELDS})
         if self.boldest_eps is not None and self.explore_flap is None:
-            raise ValueError("boldest_eps needs explore_flap, which gives each env an epsilon of its own")
+            raise ValueError("boldest_eps needs explore_flap, which gives each env a separate epsilon")
         if self.action_space != spaces.Discrete(2) and (self.explore_flap, self.heuristic) != (None, None):
             raise ValueError(f"explore_flap and heuristic need Discrete(2) actions, not {self.action_space}")
-        self._assistant = Assistant(self)
+        self._setup_advice()
         n_steps, buffer_kwargs = self.n_steps, self.replay_buffer_kwargs
         if self.replay_buffer_class and issubclass(self.replay_buffer_class, PrioritizedReplayBuffer):
             # SB3 passes neither value to a custom buffer, and warns unless its own n_steps is 1.
@@ -118,10 +105,6 @@ class TunedDQN(DQN):
             self.q_net_target.load_state_dict(self.q_net.state_dict())
         self.policy.to(memory_format=torch.channels_last)
 
-    def _setup_learn(self, *args: Any, **kwargs: Any) -> Any:
-        self._assistant = Assistant(self)  # `set_env` may have replaced the env
-        return super()._setup_learn(*args, **kwargs)
-
     def _sample_action(
         self, learning_starts: int, action_noise: Any = None, n_envs: int = 1
     ) -> tuple[np.ndarray, np.ndarray]:
@@ -129,8 +112,8 @@ class TunedDQN(DQN):
             actions = super()._sample_action(learning_starts, action_noise, n_envs)[0]
         else:
             actions = self._sample_per_env(self.explore_flap, learning_starts, n_envs)
-        self._advice = self._assistant.get_advice(np.arange(n_envs))
-        if influence := self._assistant.get_influence("mixing", self._episode_num):
+        self._advice = self._get_advice(np.arange(n_envs))
+        if influence := self._get_influence("mixing"):
             probabilities = mix(actions.astype(np.float64), self._advice, influence, self.rule)
             actions = (np.random.random(n_envs) < probabilities).astype(np.int64)
         return actions, actions
@@ -152,7 +135,7 @@ class TunedDQN(DQN):
         row = buffer.pos
         super()._store_transition(buffer, actions, *args)
         rewards = buffer.rewards[row]
-        rewards[:] = self._assistant.transform_rewards(rewards, actions, self._advice, self._episode_num)
+        rewards[:] = self._transform_rewards(rewards, actions, self._advice)
 
     def _excluded_save_params(self) -> list[str]:
-        return [*super()._excluded_save_params(), "_assistant", "_advice"]
+        return [*super()._excluded_save_params(), "_advice"]

@@ -31,6 +31,9 @@ class PrioritizedReplayBuffer(NStepReplayBuffer):
         **kwargs: The other arguments of SB3's `ReplayBuffer`.
     """
 
+    _has_gamma = True
+    _unreported_position: int | None = None
+
     def __init__(
         self, *args: Any, n_steps: int = 1, gamma: float | None = None, priority: float = 0.0, **kwargs: Any
     ) -> None:
@@ -42,16 +45,9 @@ class PrioritizedReplayBuffer(NStepReplayBuffer):
         self.priorities = np.zeros(self.rewards.shape)
         self.row_sums = np.zeros(self.buffer_size)
         self.initial_priority = 1.0  # a moving average of each batch's highest
-        self._unreported_position: int | None = None
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        """Also open the pickles of `save_replay_buffer` from format 1."""
-        defaults = {
-            "_has_gamma": True,
-            "_unreported_position": None,
-            "initial_priority": state.get("newcomer_priority"),
-        }
-        self.__dict__ = defaults | state
+        self.__dict__ = {"initial_priority": state.get("newcomer_priority")} | state  # its name in older pickles
 
     def add(self, *args: Any, **kwargs: Any) -> None:
         self.priorities[self.pos] = self.initial_priority
@@ -73,11 +69,8 @@ class PrioritizedReplayBuffer(NStepReplayBuffer):
         """Restore `state_dict`."""
         for name in _ARRAYS:
             self._load_array(name, arrays[name])
-        self.pos, self.full, self.initial_priority = (
-            metadata["pos"],
-            metadata["full"],
-            metadata["newcomer_priority"],
-        )
+        self.pos, self.full = metadata["pos"], metadata["full"]
+        self.initial_priority = metadata["newcomer_priority"]
 
     def _load_array(self, name: str, saved: np.ndarray) -> None:
         if len(saved) >= len(getattr(self, name)):
@@ -87,9 +80,7 @@ class PrioritizedReplayBuffer(NStepReplayBuffer):
 
     def _sample_by_priority(self, batch_size: int, env: Any) -> ReplayBufferSamples:
         if self._unreported_position not in (None, self.pos):
-            raise ValueError(
-                f"priority={self.priority} needs TunedDQN, or a call of update_priorities after sample"
-            )
+            raise ValueError(f"priority={self.priority} needs TunedDQN, or update_priorities after each sample")
         self._unreported_position = self.pos
         row_totals = self.row_sums[: self.size()].cumsum()
         rows = row_totals.searchsorted(np.random.random(batch_size) * row_totals[-1])

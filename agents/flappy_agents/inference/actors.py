@@ -1,4 +1,4 @@
-"""Whatever can select actions: a trained agent, a heuristic, or a uniform random policy."""
+"""The `Actor` protocol, and its implementation for heuristics and the uniform random policy."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -51,9 +51,7 @@ class ScriptedActor:
 def require_env_id(actor: Actor) -> None:
     """Raise `RunError` if `actor` is a model whose env is unknown."""
     if not actor.env_id:
-        raise RunError(
-            "the model does not store its env: pass env_id (--env-id), and the kwargs it was trained with"
-        )
+        raise RunError("the model does not store its env: pass env_id, and the kwargs that it was trained with")
 
 
 def make_env(actor: Actor, **env_kwargs: Any) -> Any:

@@ -1,27 +1,34 @@
 """Trained agents: a policy from a checkpoint, or any model with SB3's `predict`."""
 
+import dataclasses
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
 import gymnasium
 import numpy as np
 import torch
-from stable_baselines3.common.utils import get_device
+from stable_baselines3.common.save_util import load_from_zip_file
+from stable_baselines3.common.utils import ConstantSchedule, get_device
 
 from flappy_agents.config.base import Config, parse_game_name
 from flappy_agents.config.registry import create_adapter
 from flappy_agents.errors import RunError
 from flappy_agents.inference.actors import ActionFn
-from flappy_agents.inference.export import export_checkpoint
-from flappy_agents.inference.lineage import TrainingCourses, get_training_courses
-from flappy_agents.inference.paths import resolve_checkpoint_path
+from flappy_agents.inference.lineage import METADATA_KEY, TrainingCourses, get_training_courses
+from flappy_agents.inference.paths import PRETRAINED, resolve_checkpoint_path
 from flappy_agents.sb3.adapter import get_policy_space, validate_device
-from flappy_agents.sb3.logits import LogitFn, is_value_based, make_logit_fn
-from flappy_agents.sb3.serializer import load_policy_weights
-from flappy_agents.storage.checkpoint import Checkpoint
+from flappy_agents.sb3.logits import is_value_based, make_logit_fn
+from flappy_agents.sb3.serializer import get_policy_weights, load_policy_weights
+from flappy_agents.sb3.vec_env import make_vec_env
+from flappy_agents.storage.atomic import atomic_write
+from flappy_agents.storage.checkpoint import SUFFIX, Checkpoint
+
+# The attribute in which an exported SB3 model stores the keyword arguments of `Agent`, as JSON values.
+ENV_ATTRIBUTE = "flappy_gym_env"
 
 
-def load(agent: str | Path, checkpoint: str = "latest", device: str = "cpu") -> CheckpointAgent:
+def load(agent: str | Path, checkpoint: str = "latest", device: str = "cpu") -> Agent:
     """Load a trained agent. It never unpickles, and builds only the policy.
 
     Args:
@@ -32,7 +39,34 @@ def load(agent: str | Path, checkpoint: str = "latest", device: str = "cpu") -> 
     Raises:
         RunError: The agent is missing or corrupt, or needs a plugin that is not loaded.
     """
-    return CheckpointAgent(Checkpoint.read(resolve_checkpoint_path(agent, checkpoint), only="policy"), device)
+    source = Checkpoint.read(resolve_checkpoint_path(agent, checkpoint), only="policy")
+    config = source.config
+    parse_game_name(config.game)
+    space: Any = gymnasium.make(config.env_id, **config.env_kwargs).observation_space
+    with torch.random.fork_rng([]):  # initialization draws weights, which must not advance the caller's seed
+        policy = create_adapter(config).create_policy(get_policy_space(space))
+    load_policy_weights(policy, source.arrays["policy"])
+    policy.to(get_device(validate_device(device))).set_training_mode(False)
+    result = Agent(policy, config.env_id, config.env_kwargs, get_training_courses(source).sets)
+    result.config = config
+    return result
+
+
+def load_sb3_zip(path: Path) -> Agent:
+    """Unpickle the policy of any SB3 algorithm's zip."""
+    try:
+        data: Any
+        parameters: Any
+        data, parameters, _ = load_from_zip_file(path, device="cpu")
+        spaces = data["observation_space"], data["action_space"]
+        policy = data["policy_class"](*spaces, ConstantSchedule(0), **data["policy_kwargs"])
+        missing_keys, unexpected_keys = policy.load_state_dict(parameters["policy"], strict=False)
+        # REINFORCE builds no critic, and selecting actions needs none.
+        if keys := unexpected_keys + [key for key in missing_keys if "critic" not in key and "value" not in key]:
+            raise KeyError(keys[0])
+    except (KeyError, TypeError, ValueError, RuntimeError, ImportError) as error:
+        raise RunError(f"cannot load {path} as an SB3 model: {error!r}") from None
+    return Agent(policy, **data.get(ENV_ATTRIBUTE, {}))
 
 
 class Agent:
@@ -48,42 +82,48 @@ class Agent:
 
     config: Config | None = None
 
-    def __init__(self, model: Any, env_id: str = "") -> None:
-        self.env_id = env_id
-        self.env_kwargs: dict[str, Any] = {}
-        self.training_courses = TrainingCourses()
-        policy = getattr(model, "policy", model)
+    def __init__(
+        self,
+        model: Any,
+        env_id: str = "",
+        env_kwargs: dict[str, Any] | None = None,
+        training_courses: Iterable = (),
+    ) -> None:
+        self.env_id, self.env_kwargs = env_id, env_kwargs or {}
+        self.training_courses = TrainingCourses(training_courses)
+        self._model, policy = model, getattr(model, "policy", model)
         self.policy: Any = policy if hasattr(policy, "obs_to_tensor") else None
-        self._model = model
-        self._normalizer = model.get_vec_normalize_env() if hasattr(model, "get_vec_normalize_env") else None
+        normalizer = model.get_vec_normalize_env() if hasattr(model, "get_vec_normalize_env") else None
+        self._normalize = normalizer.normalize_obs if normalizer else np.asarray
 
     def predict(
         self, observation: np.ndarray, state: Any = None, episode_start: Any = None, deterministic: bool = True
     ) -> tuple[np.ndarray, Any]:
         """SB3's `predict`, for one observation or a batch. The model's `VecNormalize` is applied first."""
-        observation = self._normalize(observation)
-        return self._model.predict(
-            observation, state=state, episode_start=episode_start, deterministic=deterministic
-        )
+        if select_actions := self._make_selection_fn(deterministic or is_value_based(self.policy), np.random):
+            batch_shape = np.shape(observation)[: -len(self.policy.observation_space.shape)]
+            return select_actions(observation).reshape(batch_shape), None
+        kwargs = {"state": state, "episode_start": episode_start, "deterministic": deterministic}
+        return self._model.predict(self._normalize(observation), **kwargs)
 
     def logits(self, observations: np.ndarray) -> np.ndarray:
         """Return the logit of the flap probability, or Q(flap) - Q(no flap), with shape (batch,).
 
         A recurrent model starts from its initial state. A model that exposes only `predict` gives Inf or -Inf.
         """
-        if (logit_fn := self._make_logit_fn()) is None:
+        if (logit_fn := make_logit_fn(self.policy)) is None:
             actions = self.predict(observations, None, np.ones(len(observations), bool))[0]
             return np.where(np.ravel(actions), np.inf, -np.inf)
-        if self.policy.training:
-            self.policy.set_training_mode(False)
-        return logit_fn(self._normalize(observations))
+        return np.diff(logit_fn(self._normalize(observations))).squeeze(1)
 
     def make_action_fn(self, env: Any, deterministic: bool, seed: int = 0) -> ActionFn:
         self._validate_env(env, deterministic)
+        if select_actions := self._make_selection_fn(deterministic, np.random.default_rng(seed)):
+            return lambda observations, _: select_actions(observations)
         state, batch = None, np.empty(0)
         rng_state = torch.Generator().manual_seed(seed).get_state()
 
-        def select_actions(observations: np.ndarray, indices: np.ndarray) -> np.ndarray:
+        def predict_actions(observations: np.ndarray, indices: np.ndarray) -> np.ndarray:
             nonlocal state, batch, rng_state
             episode_start = np.full(len(observations if state is None else batch), not len(batch))
             rows: Any = slice(None)
@@ -91,22 +131,45 @@ class Agent:
                 batch = observations.copy()
             else:  # a recurrent state is opaque, so its batch keeps a row for each env whose episode is done
                 batch[rows := indices] = observations
-            if deterministic:
-                actions, state = self.predict(batch, state, episode_start)
-            else:
-                with torch.random.fork_rng([]):
-                    torch.set_rng_state(rng_state)
-                    actions, state = self.predict(batch, state, episode_start, False)
-                    rng_state = torch.get_rng_state()
+            with torch.random.fork_rng([]):
+                torch.set_rng_state(rng_state)
+                actions, state = self.predict(batch, state, episode_start, deterministic)
+                rng_state = torch.get_rng_state()
             return np.asarray(actions).reshape(len(batch))[rows]
 
+        return predict_actions
+
+    def export(self, path: str | Path) -> None:
+        """Write the current weights as a .safetensors file for `load`, or as a .zip for SB3's own `load`."""
+        path, config, courses = Path(path), self.config, {METADATA_KEY: self.training_courses.sets}
+        if config is None or path.suffix not in (SUFFIX, ".zip"):
+            raise RunError(f"cannot export to {path.name}: an agent from `load` exports to {SUFFIX} or .zip")
+        if path.suffix == SUFFIX:
+            if config.start_from not in PRETRAINED:  # a shared file must hold no local path
+                config = dataclasses.replace(config, start_from=None)
+            Checkpoint(config, {"policy": get_policy_weights(self.policy)}, courses).write(path)
+            return
+        kwargs = {name: value for name, value in config.env_kwargs.items() if name != "course"}
+        with torch.random.fork_rng([]):
+            model = create_adapter(config).create_stock_model(self.policy, make_vec_env(config.env_id, **kwargs))
+        setattr(model, ENV_ATTRIBUTE, {"env_id": config.env_id, "env_kwargs": kwargs} | courses)
+        with atomic_write(path) as temporary_path:
+            model.save(temporary_path)
+
+    def _make_selection_fn(self, deterministic: bool, rng: Any) -> Callable[[np.ndarray], np.ndarray] | None:
+        """Return a faster equivalent of `predict` for a checkpoint's policy, unless that is recurrent."""
+        is_eligible = self.config is not None and not hasattr(self.policy, "lstm_hidden_state_shape")
+        if not is_eligible or (logit_fn := make_logit_fn(self.policy)) is None:
+            return None
+
+        def select_actions(observations: np.ndarray) -> np.ndarray:
+            logits = logit_fn(observations)
+            if deterministic:
+                return logits.argmax(1)
+            cumulative = torch.from_numpy(logits).softmax(1).numpy()[:, :0:-1].cumsum(1)  # from the last action
+            return (rng.random((len(logits), 1)) < cumulative).sum(1)
+
         return select_actions
-
-    def _make_logit_fn(self) -> LogitFn | None:
-        return make_logit_fn(self.policy)
-
-    def _normalize(self, observations: np.ndarray) -> np.ndarray:
-        return self._normalizer.normalize_obs(observations) if self._normalizer else observations
 
     def _validate_env(self, env: Any, deterministic: bool) -> None:
         if not deterministic and is_value_based(self.policy):
@@ -118,56 +181,3 @@ class Agent:
                     f"the model takes observations of shape {self.policy.observation_space.shape}, and "
                     f"{self.env_id} returns {space.shape}: use the id, size and preprocess that it was trained with"
                 )
-
-
-class CheckpointAgent(Agent):
-    """An agent from a checkpoint, which plays `gym.make(agent.env_id, **agent.env_kwargs)`."""
-
-    config: Config
-
-    def __init__(self, checkpoint: Checkpoint, device: str = "cpu") -> None:
-        self.config = config = checkpoint.config
-        parse_game_name(config.game)
-        adapter = create_adapter(config)
-        space: Any = gymnasium.make(config.env_id, **config.env_kwargs).observation_space
-        with torch.random.fork_rng([]):  # initialization draws weights, which must not advance the caller's seed
-            policy = adapter.create_policy(get_policy_space(space))
-        load_policy_weights(policy, checkpoint.arrays["policy"])
-        policy.to(get_device(validate_device(device))).set_training_mode(False)
-        super().__init__(policy, config.env_id)
-        self.env_kwargs, self.training_courses = config.env_kwargs, get_training_courses(checkpoint)
-        self._checkpoint, self._adapter = checkpoint, adapter
-
-    def predict(
-        self, observation: np.ndarray, state: Any = None, episode_start: Any = None, deterministic: bool = True
-    ) -> tuple[np.ndarray, Any]:
-        """SB3's `predict`, for one observation or a batch. A DQN is always greedy."""
-        if not self._is_memoryless():
-            return super().predict(observation, state, episode_start, deterministic)
-        is_batch = np.ndim(observation) > len(self.policy.observation_space.shape)
-        draw = None if deterministic or is_value_based(self.policy) else np.random.random
-        actions = _select_actions(self.logits(observation if is_batch else np.asarray(observation)[None]), draw)
-        return actions if is_batch else actions.squeeze(0), None
-
-    def make_action_fn(self, env: Any, deterministic: bool, seed: int = 0) -> ActionFn:
-        if not self._is_memoryless():
-            return super().make_action_fn(env, deterministic, seed)
-        self._validate_env(env, deterministic)
-        draw = None if deterministic else np.random.default_rng(seed).random
-        logit_fn = self._adapter.make_logit_fn(self.policy)
-        return lambda observations, _: _select_actions(logit_fn(observations), draw)
-
-    def export(self, path: str | Path) -> None:
-        """Write a .safetensors file for `load`, or a .zip for SB3's own `load`. Neither holds a local path."""
-        export_checkpoint(self._checkpoint, self.policy, Path(path))
-
-    def _make_logit_fn(self) -> LogitFn | None:
-        return self._adapter.make_logit_fn(self.policy)  # for each call, since the function may cache the weights
-
-    def _is_memoryless(self) -> bool:
-        return self._make_logit_fn() is not None and not hasattr(self.policy, "lstm_hidden_state_shape")
-
-
-def _select_actions(logits: np.ndarray, draw: Any) -> np.ndarray:
-    flaps = logits > 0 if draw is None else draw(len(logits)) < torch.sigmoid(torch.from_numpy(logits)).numpy()
-    return flaps.astype(np.int64)

@@ -2,7 +2,7 @@
 
 import contextlib
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -50,8 +50,8 @@ class Evaluation:
         """Return the content of evaluation.json: means with 95% intervals, and every episode's result."""
         return {
             "games": len(self.scores),
-            "score": compute_bootstrap_interval(self.scores)._asdict(),
-            "return": compute_bootstrap_interval(self.returns)._asdict(),
+            "score": compute_bootstrap_interval(self.scores),
+            "return": compute_bootstrap_interval(self.returns),
             "score_per_crash": compute_score_per_crash(self.scores, ~self.truncated),
             "truncated": int(self.truncated.sum()),
             "max_ticks": self.max_ticks,
@@ -94,27 +94,20 @@ def evaluate(
     options = {name: env_kwargs.pop(name) for name in ("game", "checkpoint", "allow_pickle") if name in env_kwargs}
     actor = resolve_actor(agent, env_id=env_id, **options)
     require_env_id(actor)
-    kwargs = {
-        name: value for name, value in actor.env_kwargs.items() if name not in ("course", "rewards")
-    } | env_kwargs
+    kwargs = {name: value for name, value in actor.env_kwargs.items() if name not in ("course", "rewards")}
+    kwargs |= env_kwargs
     courses = _select_courses(actor, games, first_course, course, deterministic)
-    seen_count = sum(each in actor.training_courses for each in courses)
-    kind = "unseen" if course is None else "training" if seen_count == len(courses) else "given"
+    is_seen = all(number in actor.training_courses for number in courses)
+    kind = "unseen" if course is None else "training" if is_seen else "given"
     conditions = {"env_id": actor.env_id, "env_kwargs": kwargs, "deterministic": deterministic, "courses": kind}
-    scores, returns, steps, truncated = (
-        np.zeros(len(courses), dtype) for dtype in (np.int64, np.float64, np.int64, bool)
-    )
-    result = Evaluation(
-        np.array(courses),
-        scores,
-        returns,
-        steps,
-        truncated,
-        max_ticks,
-        json.loads(json.dumps(conditions, default=str)),
-    )
+    conditions = json.loads(json.dumps(conditions, default=str))
+    scores, returns, steps, truncated = (np.zeros(len(courses), dtype) for dtype in (int, float, int, bool))
+    result = Evaluation(np.array(courses), scores, returns, steps, truncated, max_ticks, conditions)
     for first in range(0, len(courses), BATCH_EPISODES):
-        _play_batch(actor, kwargs, result, np.arange(first, min(first + BATCH_EPISODES, len(courses))), on_progress)
+        episodes = np.arange(first, min(first + BATCH_EPISODES, len(courses)))
+        for complete_count in _play_batch(actor, kwargs, result, episodes):
+            if on_progress:
+                on_progress((first + complete_count) / len(courses))
     return result
 
 
@@ -138,13 +131,9 @@ def _select_courses(
 
 
 def _play_batch(
-    actor: Actor,
-    env_kwargs: dict[str, Any],
-    result: Evaluation,
-    episodes: np.ndarray,
-    on_progress: Callable[[float], None] | None,
-) -> None:
-    """Fill the entries `episodes` of `result`."""
+    actor: Actor, env_kwargs: dict[str, Any], result: Evaluation, episodes: np.ndarray
+) -> Iterator[float]:
+    """Fill the entries `episodes` of `result`. At intervals, yield the progress in episodes."""
     frame_skip = validation.validate_int("frame_skip", env_kwargs.get("frame_skip", 1), 1)
     step_limit = max(result.max_ticks // frame_skip, 1)
     envs: Any = gymnasium.make_vec(actor.env_id, len(episodes), max_episode_steps=step_limit, **env_kwargs)
@@ -159,14 +148,9 @@ def _play_batch(
                 finished = episodes[active_indices[dones]]
                 result.scores[finished], result.returns[finished] = outcome.scores[dones], returns[dones]
                 result.steps[finished], result.truncated[finished] = step, ~outcome.terminated[dones]
-                active_indices, observations, returns = (
-                    active_indices[~dones],
-                    observations[~dones],
-                    returns[~dones],
-                )
+                active_indices, returns = active_indices[~dones], returns[~dones]
+                observations = observations[~dones]
                 if not len(active_indices):
                     break
-            if on_progress and step % PROGRESS_INTERVAL_STEPS == 0:
-                on_progress(
-                    (episodes[-1] + 1 - len(active_indices) * (1 - step / step_limit)) / len(result.courses)
-                )
+            if step % PROGRESS_INTERVAL_STEPS == 0:
+                yield len(episodes) - len(active_indices) * (1 - step / step_limit)

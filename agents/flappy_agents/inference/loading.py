@@ -1,4 +1,4 @@
-"""From what a user passes as an agent to an `Actor`. torch is imported only for a model."""
+"""Resolves a name, a path or a model to an `Actor`. torch is imported only for a model."""
 
 import copy
 from pathlib import Path
@@ -9,7 +9,6 @@ import gymnasium
 from flappy_agents.config.base import Config, parse_game_name
 from flappy_agents.errors import RunError
 from flappy_agents.inference.actors import ScriptedActor
-from flappy_agents.inference.lineage import METADATA_KEY, TrainingCourses
 from flappy_agents.inference.paths import require_latest, resolve_checkpoint_path
 from flappy_agents.storage.directory import RunDirectory
 from flappy_gym.heuristics import get_heuristic_names
@@ -73,13 +72,10 @@ def _open_agent(agent: Any, checkpoint: str, game: str, allow_pickle: bool) -> A
     require_latest(agent, checkpoint)
     if hasattr(agent, "make_action_fn"):
         return agent
-    from flappy_agents.inference.agent import Agent
-    from flappy_agents.inference.export import ENV_ATTRIBUTE, read_sb3_policy
+    from flappy_agents.inference.agent import ENV_ATTRIBUTE, Agent, load_sb3_zip
 
-    model, env = read_sb3_policy(Path(agent)) if isinstance(agent, str | Path) else (agent, None)
-    if not callable(getattr(model, "predict", None)):
+    if isinstance(agent, str | Path):
+        return load_sb3_zip(Path(agent))
+    if not callable(getattr(agent, "predict", None)):
         raise TypeError(f"agent must be a name, a path, or an object with SB3's predict, not {agent!r}")
-    env = env or getattr(model, ENV_ATTRIBUTE, {})
-    actor = Agent(model, env.get("env_id", ""))
-    actor.env_kwargs, actor.training_courses = env.get("env_kwargs", {}), TrainingCourses(env.get(METADATA_KEY, ()))
-    return actor
+    return Agent(agent, **getattr(agent, ENV_ATTRIBUTE, {}))

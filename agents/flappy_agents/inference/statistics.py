@@ -1,6 +1,7 @@
-"""Interval estimates for an evaluation."""
+"""The interval estimates of an evaluation, and their text form."""
 
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
@@ -9,19 +10,10 @@ DRAWS_PER_BLOCK = 2**20
 PERCENTILES = (2.5, 97.5)
 
 
-class Estimate(NamedTuple):
-    """A sample's mean and median, and a 95% interval for its mean."""
-
-    mean: float
-    median: float
-    low: float
-    high: float
-
-
-def compute_bootstrap_interval(values: np.ndarray) -> Estimate:
-    """Return the percentile bootstrap (Efron, 1979) of the mean, with a fixed seed."""
-    interval = np.percentile(_resample_means(values), PERCENTILES).tolist()
-    return Estimate(float(np.mean(values)), float(np.median(values)), *interval)
+def compute_bootstrap_interval(values: np.ndarray) -> dict[str, float]:
+    """Return the mean and median, and the mean's 95% percentile bootstrap (Efron, 1979) with a fixed seed."""
+    low, high = np.percentile(_resample_means(values), PERCENTILES).tolist()
+    return {"mean": float(np.mean(values)), "median": float(np.median(values)), "low": low, "high": high}
 
 
 def compute_score_per_crash(scores: np.ndarray, crashed: np.ndarray) -> dict[str, float | None]:
@@ -50,3 +42,29 @@ def _resample_means(values: np.ndarray) -> np.ndarray:
     block_count = min(-(-RESAMPLE_COUNT * count // DRAWS_PER_BLOCK), RESAMPLE_COUNT)
     blocks = np.array_split(np.empty(RESAMPLE_COUNT), block_count)
     return np.concatenate([values[rng.integers(count, size=(len(block), count))].mean(1) for block in blocks])
+
+
+def format_evaluation(summary: Mapping[str, Any]) -> str:
+    """Format the result of `Evaluation.summary`."""
+    conditions, ratio = summary["conditions"], summary["score_per_crash"]
+    lines = [
+        f"{summary['games']} episodes on {conditions['courses']} courses, "
+        f"{summary['truncated']} of them truncated at {summary['max_ticks']:,} ticks"
+    ]
+    for name in ("score", "return"):
+        mean, median, low, high = (summary[name][key] for key in ("mean", "median", "low", "high"))
+        lines.append(f"{name:7}mean {mean:.2f} (95% interval {low:.2f} to {high:.2f}), median {median:g}")
+    low = _format_number(ratio["low"])
+    if ratio["crashes"]:
+        value, high = _format_number(ratio["value"]), _format_number(ratio["high"])
+        lines.append(f"score per crash {value} (95% interval {low} to {high}), crashes {ratio['crashes']:,}")
+    else:
+        lines.append(f"score per crash above {low} (95% interval): no crash in a score of {ratio['total_score']:,}")
+    rewards = "" if "rewards" in conditions["env_kwargs"] else ", default rewards"
+    kwargs = "".join(f", {name}={value!r}" for name, value in conditions["env_kwargs"].items())
+    actions = "greedy" if conditions["deterministic"] else "sampled"
+    return "\n".join([*lines, f"conditions: {conditions['env_id']}{kwargs}{rewards}, {actions} actions"])
+
+
+def _format_number(value: float) -> str:
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"

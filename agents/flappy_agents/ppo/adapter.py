@@ -1,4 +1,4 @@
-"""PPO in a run."""
+"""The adapter, recorder and serializer of PPO."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -20,7 +20,6 @@ from flappy_agents.ppo.policy import CnnPolicy, DensePolicy
 from flappy_agents.ppo.update import METRIC_NAMES, Transitions
 from flappy_agents.sb3.adapter import AlgorithmAdapter
 from flappy_agents.sb3.advice import ADVICE_FIELDS
-from flappy_agents.sb3.logits import LogitFn
 from flappy_agents.sb3.recorder import Recorder
 from flappy_agents.sb3.serializer import RolloutSerializer, State, get_policy_weights, load_policy_weights
 from flappy_agents.sb3.vec_env import FlappyVecEnv
@@ -28,16 +27,8 @@ from flappy_agents.storage.checkpoint import Arrays
 from flappy_agents.storage.directory import UPDATES_LOG
 from flappy_gym import resources
 
-SB3_FIELDS = (
-    "n_steps",
-    "batch_size",
-    "n_epochs",
-    "gae_lambda",
-    "clip_range",
-    "ent_coef",
-    "vf_coef",
-    "max_grad_norm",
-)
+_LOSS_FIELDS = ("clip_range", "ent_coef", "vf_coef", "max_grad_norm")
+SB3_FIELDS = ("n_steps", "batch_size", "n_epochs", "gae_lambda", *_LOSS_FIELDS)
 EXTENSION_FIELDS = ("optimizer", "sample_fraction", "overlap", *ADVICE_FIELDS)
 
 
@@ -95,10 +86,8 @@ class PPOSerializer(RolloutSerializer):
             self.model.freeze_actor()
             load_policy_weights(self.model.actor, arrays["actor"])
         self.model.rng.bit_generator.state = metadata["ppo_rng"]
-        if pending := arrays.get("pending"):  # format 2 saved before the update
-            self.model.pending_transitions = Transitions._make(
-                torch.tensor(pending[name]) for name in Transitions._fields
-            )
+        if pending := arrays.get("pending"):  # the checkpoint was saved before its update
+            self.model.pending_transitions = Transitions(**{name: torch.tensor(pending[name]) for name in pending})
 
 
 class PPOAdapter(AlgorithmAdapter[PPOConfig]):
@@ -124,33 +113,20 @@ class PPOAdapter(AlgorithmAdapter[PPOConfig]):
 
     def create_model(self, **kwargs: Any) -> PPO:
         config = self.config
-        self._require_memory(kwargs["env"].observation_space)
-        if config.n_envs * config.n_steps < 2:
+        if (count := config.n_envs * config.n_steps) < 2:
             raise RunError("n_envs * n_steps must be at least 2")
+        size = count * kwargs["env"].observation_space.low.nbytes
+        resources.require_memory(f"a rollout of n_envs * n_steps = {count:,} observations", size)
         if config.optimizer == "muon":
             kwargs["policy_kwargs"] |= {"optimizer_kwargs": {"matrix_lr_scale": config.matrix_lr_scale}}
         if config.device == "auto" and config.network != "cnn":
             kwargs["device"] = "cpu"  # with envs on the CPU, a small network is faster there
         return PPO(**{name: getattr(config, name) for name in (*SB3_FIELDS, *EXTENSION_FIELDS)}, **kwargs)
 
-    def make_logit_fn(self, policy: DensePolicy) -> LogitFn:
-        @torch.inference_mode()
-        def compute_logits(observations: np.ndarray) -> np.ndarray:
-            tensor: Any = policy.obs_to_tensor(observations)[0]
-            return policy.compute_logits_and_values(tensor)[0].cpu().numpy()
-
-        return compute_logits
-
     def create_stock_model(self, policy: DensePolicy, env: FlappyVecEnv) -> stable_baselines3.PPO:
-        policy_class, policy_kwargs = self.get_policy_spec(policy.observation_space)  # type: ignore[arg-type]
-        model = stable_baselines3.PPO(
-            policy_class,  # type: ignore[arg-type]
-            env,
-            gamma=self.config.gamma,
-            gae_lambda=self.config.gae_lambda,
-            policy_kwargs=policy_kwargs,
-            device="cpu",
-        )
+        kwargs: dict[str, Any] = {"gamma": self.config.gamma, "gae_lambda": self.config.gae_lambda, "device": "cpu"}
+        policy_class, kwargs["policy_kwargs"] = self.get_policy_spec(policy.observation_space)  # type: ignore[arg-type]
+        model = stable_baselines3.PPO(policy_class, env, **kwargs)  # type: ignore[arg-type]
         model.policy.load_state_dict(policy.state_dict())
         return model
 
@@ -163,11 +139,3 @@ class PPOAdapter(AlgorithmAdapter[PPOConfig]):
                 "is the brightest object, with no more frames than rows or columns: use network='dense'"
             )
         return column
-
-    def _require_memory(self, space: spaces.Box) -> None:
-        config = self.config
-        count = config.n_envs * config.n_steps
-        # The rollout, its shuffled samples and those of the running update; then a minibatch's float activations.
-        size = count * 3 * (space.low.nbytes + 64)
-        size += min(config.batch_size, count) * 16 * (space.low.size + sum(config.net_arch))
-        resources.require_memory(f"a rollout of n_envs * n_steps = {count:,} observations", size)

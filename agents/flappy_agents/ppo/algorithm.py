@@ -3,15 +3,14 @@
 import contextlib
 import copy
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from typing import Any, ClassVar, Literal
+from typing import Any, Literal
 
 import numpy as np
 import stable_baselines3
 import torch
 from gymnasium import spaces
-from stable_baselines3.common.buffers import RolloutBuffer
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.policies import ActorCriticPolicy
 from stable_baselines3.common.type_aliases import GymEnv
@@ -26,14 +25,15 @@ from flappy_agents.ppo.config import PPOConfig
 from flappy_agents.ppo.muon import Muon
 from flappy_agents.ppo.policy import CnnPolicy, DensePolicy
 from flappy_agents.ppo.update import LossOptions, Transitions
-from flappy_agents.sb3.advice import Assistant
+from flappy_agents.sb3.advice import AdviceMixin
 from flappy_agents.sb3.vec_env import FlappyVecEnv
-from flappy_gym.heuristics import Heuristic, mix
+from flappy_gym.heuristics import mix
 
 TARGET_KL_MARGIN = 1.5  # SB3's
+POLICY_CLASSES = {"MlpPolicy": DensePolicy, "CnnPolicy": CnnPolicy}
 
 
-class PPO(stable_baselines3.PPO):
+class PPO(AdviceMixin, stable_baselines3.PPO):
     """SB3's PPO, with faster loops for an env with Box observations and two actions. Its defaults are SB3's.
 
     For such an env, "MlpPolicy" is `DensePolicy` and "CnnPolicy" is this package's `CnnPolicy`, and
@@ -50,13 +50,8 @@ class PPO(stable_baselines3.PPO):
             The clip and `target_kl` are relative to the weights before each update (Hilton et al., 2021). The
             result does not depend on the number of cores. In a callback's `on_step`, `predict` and `save` wait for
             the update, but `policy` itself may be changing.
-        reward_clip: Learn from rewards clipped to this range.
-        heuristic: Advice for the training episodes: a registered name or a function of the state.
-        advice_mode: "mixing", which learns from the executed action's probability under the mixture, or "shaping".
-        influence: The advice's initial weight.
-        decay: The weight's factor for each episode.
-        rule: "blend" or "scale", as in `HeuristicMixing`.
-        **kwargs: The keyword arguments of SB3's PPO.
+        **kwargs: The keyword arguments of SB3's PPO and of `AdviceMixin`. Mixing learns from the executed action's
+            probability under the mixture.
 
     Attributes:
         actor: The policy that collects the current rollout. With `overlap`, it is one update behind `policy`.
@@ -67,10 +62,6 @@ class PPO(stable_baselines3.PPO):
         ValueError: An argument is out of bounds, or does not apply to this env and policy.
     """
 
-    _POLICIES: ClassVar[dict[type, type[DensePolicy]]] = {
-        stable_baselines3.PPO.policy_aliases["MlpPolicy"]: DensePolicy,
-        stable_baselines3.PPO.policy_aliases["CnnPolicy"]: CnnPolicy,
-    }
     policy: DensePolicy
     rollout_buffer: AdviceRolloutBuffer
 
@@ -82,19 +73,11 @@ class PPO(stable_baselines3.PPO):
         optimizer: Literal["adam", "muon"] = "adam",
         sample_fraction: float = 1.0,
         overlap: bool = False,
-        reward_clip: tuple[float, float] | None = None,
-        heuristic: Heuristic | None = None,
-        advice_mode: str = "mixing",
-        influence: float = 0.4,
-        decay: float = 1.0,
-        rule: str = "blend",
         _init_setup_model: bool = True,
         **kwargs: Any,
     ) -> None:
         validate_fields(PPOConfig, {"optimizer": optimizer})
         self.sample_fraction, self.overlap = sample_fraction, overlap
-        self.reward_clip, self.heuristic, self.advice_mode = reward_clip, heuristic, advice_mode
-        self.influence, self.decay, self.rule = influence, decay, rule
         self.pending_transitions: Transitions | None = None
         self._running_update: Future[tuple[list[float], int]] | None = None
         super().__init__(policy, env, *args, _init_setup_model=False, **kwargs)  # type: ignore[arg-type,misc]
@@ -104,7 +87,7 @@ class PPO(stable_baselines3.PPO):
             self.policy_kwargs = self.policy_kwargs | {"optimizer_class": Muon}
         if _init_setup_model:
             if isinstance(policy, str) and self._supports_spaces():
-                self.policy_class = self._POLICIES.get(self.policy_class, self.policy_class)
+                self.policy_class = POLICY_CLASSES.get(policy, self.policy_class)
             self._setup_model()
 
     def _supports_spaces(self) -> bool:
@@ -116,13 +99,12 @@ class PPO(stable_baselines3.PPO):
 
     def _setup_model(self) -> None:
         validate_fields(PPOConfig, {"sample_fraction": self.sample_fraction, "overlap": self.overlap})
-        self._assistant = Assistant(self)
+        self._setup_advice()
         is_shared = self.policy_kwargs.get("share_features_extractor", True)
         if self._supports_spaces() and issubclass(self.policy_class, DensePolicy) and is_shared:
             self.rollout_buffer_class = self.rollout_buffer_class or AdviceRolloutBuffer
-        if self._uses_sb3_loops and (
-            self.sample_fraction < 1 or self.overlap or self.reward_clip or self.heuristic
-        ):
+        has_extensions = self.sample_fraction < 1 or self.overlap or self.reward_clip or self.heuristic
+        if self._uses_sb3_loops and has_extensions:
             raise ValueError(
                 "sample_fraction, overlap, reward_clip and heuristic need Box observations, Discrete(2) actions, "
                 "policy 'MlpPolicy' or 'CnnPolicy' with a shared extractor, and the default rollout_buffer_class"
@@ -130,80 +112,57 @@ class PPO(stable_baselines3.PPO):
         super()._setup_model()
         self.actor = self.policy
 
-    def _setup_learn(self, *args: Any, **kwargs: Any) -> Any:
-        self._assistant = Assistant(self)  # `set_env` may have replaced the env
-        return super()._setup_learn(*args, **kwargs)
-
     def set_random_seed(self, seed: int | None = None) -> None:
         super().set_random_seed(seed)
         self.rng = np.random.default_rng(np.random.randint(2**31) if seed is None else seed)
 
     def collect_rollouts(
-        self, env: VecEnv, callback: BaseCallback, rollout_buffer: RolloutBuffer, n_rollout_steps: int
+        self, env: VecEnv, callback: BaseCallback, rollout_buffer: Any, n_rollout_steps: int
     ) -> bool:
         if self._uses_sb3_loops:
             return super().collect_rollouts(env, callback, rollout_buffer, n_rollout_steps)
-        assert isinstance(rollout_buffer, AdviceRolloutBuffer)
         rollout_buffer.reset()
         callback.on_rollout_start()
-        with self._overlap_update():
-            is_complete = self._fill_buffer(self.actor, env, callback, rollout_buffer, n_rollout_steps)
-        if is_complete:
-            callback.on_rollout_end()
-        self.actor = self.policy
-        return is_complete
-
-    def _fill_buffer(
-        self,
-        actor: DensePolicy,
-        env: VecEnv,
-        callback: BaseCallback,
-        rollout_buffer: AdviceRolloutBuffer,
-        n_rollout_steps: int,
-    ) -> bool:
-        """The local variables that callbacks read have SB3's names."""
         step_env = env.step_lazy if isinstance(env, FlappyVecEnv) else env.step
         env_indices = np.arange(env.num_envs)
-        actor.set_training_mode(False)
-        for n_steps in range(n_rollout_steps):
-            obs_tensor = torch.as_tensor(self._last_obs, device=self.device)
-            logits, values = self._infer(actor, obs_tensor)
-            advice = self._assistant.get_advice(env_indices)
-            influence = self._assistant.get_influence("mixing", self._episode_num)
-            actions, log_probs = self._sample_actions(logits, advice, influence)
-            clipped_actions = actions
-            new_obs, rewards, dones, infos = step_env(clipped_actions)
-            self.num_timesteps += env.num_envs
-            callback.update_locals(locals())
-            if not callback.on_step():
-                return False
-            rollout_buffer.observations[n_steps] = self._last_obs
-            rollout_buffer.actions[n_steps, :, 0] = actions
-            rollout_buffer.episode_starts[n_steps] = self._last_episode_starts
-            rollout_buffer.values[n_steps] = values.numpy()[:, 0]
-            rollout_buffer.log_probs[n_steps] = log_probs.numpy()
-            rollout_buffer.advice[n_steps] = advice
-            rollout_buffer.influences[n_steps] = influence
-            rollout_buffer.rewards[n_steps] = self._assistant.transform_rewards(
-                rewards, actions, advice, self._episode_num
-            )
-            if dones.any():
-                final_infos = {index: infos[index] for index in np.flatnonzero(dones).tolist()}
-                self._episode_num += len(final_infos)
-                self._update_info_buffer(list(final_infos.values()), dones[dones])
-                self._bootstrap_truncated(actor, final_infos, rollout_buffer.rewards[n_steps])
-            self._last_obs, self._last_episode_starts = new_obs, dones  # type: ignore[assignment]
-        n_steps = rollout_buffer.pos = n_rollout_steps
-        rollout_buffer.full = True
-        values = self._infer(actor, new_obs)[1]
-        rollout_buffer.compute_returns_and_advantage(values, dones)
+        with self._overlap_update():
+            self.actor.set_training_mode(False)
+            for n_steps in range(n_rollout_steps):  # callbacks read these local variables by SB3's names
+                obs_tensor = torch.as_tensor(self._last_obs, device=self.device)
+                logits, values = self._run_actor(obs_tensor)
+                advice, influence = self._get_advice(env_indices), self._get_influence("mixing")
+                actions, log_probs = self._sample_actions(logits, advice, influence)
+                clipped_actions = actions
+                new_obs, rewards, dones, infos = step_env(clipped_actions)
+                self.num_timesteps += env.num_envs
+                callback.update_locals(locals())
+                if not callback.on_step():
+                    self.actor = self.policy
+                    return False
+                rollout_buffer.observations[n_steps] = self._last_obs
+                rollout_buffer.actions[n_steps, :, 0] = actions
+                rollout_buffer.episode_starts[n_steps] = self._last_episode_starts
+                rollout_buffer.values[n_steps] = values.numpy()[:, 0]
+                rollout_buffer.log_probs[n_steps] = log_probs.numpy()
+                rollout_buffer.advice[n_steps] = advice
+                rollout_buffer.influences[n_steps] = influence
+                rollout_buffer.rewards[n_steps] = self._transform_rewards(rewards, actions, advice)
+                if dones.any():
+                    self._finish_episodes(np.flatnonzero(dones).tolist(), infos, rollout_buffer.rewards[n_steps])
+                self._last_obs, self._last_episode_starts = new_obs, dones  # type: ignore[assignment]
+            n_steps = rollout_buffer.pos = n_rollout_steps
+            rollout_buffer.full = True
+            values = self._run_actor(new_obs)[1]
+            rollout_buffer.compute_returns_and_advantage(values, dones)
         callback.update_locals(locals())
+        callback.on_rollout_end()
+        self.actor = self.policy
         return True
 
-    def _infer(self, actor: DensePolicy, observations: Any) -> tuple[torch.Tensor, torch.Tensor]:
+    def _run_actor(self, observations: Any) -> tuple[torch.Tensor, torch.Tensor]:
         """Return the logits, (batch,), and the values, (batch, 1), on the CPU."""
         with torch.inference_mode():
-            logits, values = actor.compute_logits_and_values(torch.as_tensor(observations, device=self.device))
+            logits, values = self.actor.compute_logits_and_values(torch.as_tensor(observations, device=self.device))
         return logits.cpu(), values.cpu()[:, None]
 
     def _sample_actions(
@@ -216,27 +175,25 @@ class PPO(stable_baselines3.PPO):
         flaps = self.rng.random(len(probabilities)) < probabilities
         return flaps.astype(np.int64), torch.from_numpy(np.log(np.where(flaps, probabilities, 1 - probabilities)))
 
-    def _bootstrap_truncated(self, actor: DensePolicy, final_infos: dict[int, Any], rewards: np.ndarray) -> None:
-        observations = {
-            index: info["terminal_observation"]
-            for index, info in final_infos.items()
-            if info.get("TimeLimit.truncated") and info.get("terminal_observation") is not None
-        }
-        if observations:
-            values = self._infer(actor, np.stack(list(observations.values())))[1]
-            rewards[list(observations)] += self.gamma * values.numpy()[:, 0]
+    def _finish_episodes(self, indices: list[int], infos: Sequence[Any], rewards: np.ndarray) -> None:
+        """Count the episodes that ended, and add the value of each truncated one's last state to `rewards`."""
+        self._episode_num += len(indices)
+        self._update_info_buffer([infos[index] for index in indices], np.ones(len(indices), bool))
+        if truncated := [index for index in indices if infos[index].get("TimeLimit.truncated")]:
+            values = self._run_actor(np.stack([infos[index]["terminal_observation"] for index in truncated]))[1]
+            rewards[truncated] += self.gamma * values.numpy()[:, 0]
 
     def train(self) -> None:
         if self._uses_sb3_loops:
             return super().train()
         buffer = self.rollout_buffer
-        self.logger.record(
-            "train/explained_variance", explained_variance(buffer.values.ravel(), buffer.returns.ravel())
-        )
+        variance_fraction = explained_variance(buffer.values.ravel(), buffer.returns.ravel())
+        self.logger.record("train/explained_variance", variance_fraction)
         transitions = buffer.get_transitions()
         count = len(transitions.actions)
         if self.normalize_advantage:
-            transitions = transitions._replace(advantages=update.scale_advantages(transitions.advantages))
+            scale = transitions.advantages.std() + update.ADVANTAGE_EPSILON
+            transitions = transitions._replace(advantages=transitions.advantages / scale)
         if self.sample_fraction < 1:
             count = max(round(count * self.sample_fraction), 1)
             quantiles = (self.rng.permutation(count) + self.rng.random()) / count
@@ -290,7 +247,7 @@ class PPO(stable_baselines3.PPO):
         )
         assert clip_range is not None
         rule = self.rule if self.heuristic is not None and self.advice_mode == "mixing" else None
-        return LossOptions(clip_range, clip_range_vf, self.ent_coef, self.vf_coef, self.max_grad_norm, rule)
+        return LossOptions(clip_range, clip_range_vf, self.ent_coef, self.vf_coef, rule)
 
     def _run_epochs(
         self, transitions: Transitions, permutations: list[np.ndarray], options: LossOptions
@@ -313,7 +270,7 @@ class PPO(stable_baselines3.PPO):
             history.append(metrics)
             if self.target_kl and metrics[kl_index] > TARGET_KL_MARGIN * self.target_kl:
                 break
-            update.apply_gradient(self.policy, loss, options.max_grad_norm)
+            update.apply_gradient(self.policy, loss, self.max_grad_norm)
         batches_per_epoch = math.ceil(len(transitions.actions) / self.batch_size)
         return torch.stack(history).mean(0).tolist(), math.ceil(len(history) / batches_per_epoch)
 
@@ -342,11 +299,5 @@ class PPO(stable_baselines3.PPO):
         return super().get_parameters()
 
     def _excluded_save_params(self) -> list[str]:
-        return [
-            *super()._excluded_save_params(),
-            "_assistant",
-            "pending_transitions",
-            "_running_update",
-            "actor",
-            "_policy_copy",
-        ]
+        transient_names = ["pending_transitions", "_running_update", "actor", "_policy_copy"]
+        return super()._excluded_save_params() + transient_names

@@ -33,10 +33,7 @@ class PlayerCenteredFeatures(BaseFeaturesExtractor):
     acceleration_values: torch.Tensor
 
     def __init__(self, observation_space: spaces.Box, column: int = 0) -> None:
-        shape = observation_space.shape
-        if not is_frame_stack(shape):
-            raise ValueError(f"expected a stack of at least {MIN_FRAME_COUNT} gray frames, not shape {shape}")
-        frame_count, height, width = shape
+        frame_count, height, width = observation_space.shape
         row_count = round(height * WINDOW_FRACTION)
         hidden_size, encoding_size = ENCODER_SIZES
         super().__init__(observation_space, row_count * width + frame_count + encoding_size + PREVIOUS_ACTION_COUNT)
@@ -69,14 +66,10 @@ class PlayerCenteredFeatures(BaseFeaturesExtractor):
         return torch.cat([window.float().mul_(1 / 255), trajectory, encoding, previous_actions], dim=1)
 
 
-def is_frame_stack(shape: tuple[int, ...]) -> bool:
-    """Whether `shape` has enough frames, on its shortest axis, which SB3 takes for the channels."""
-    return len(shape) == 3 and MIN_FRAME_COUNT <= shape[0] <= min(shape)
-
-
 def find_player_column(observation: np.ndarray) -> int | None:
     """Return the first column of the newest frame's brightest pixels, or None unless they form one small object."""
-    if observation.dtype != np.uint8 or not is_frame_stack(observation.shape):
+    shape = observation.shape  # SB3 takes the shortest axis for the channels
+    if observation.dtype != np.uint8 or len(shape) != 3 or not MIN_FRAME_COUNT <= shape[0] <= min(shape):
         return None
     frame = observation[-1]
     rows, columns = np.nonzero(frame == frame.max())

@@ -9,7 +9,7 @@ from torch.optim.adam import adam
 NEWTON_SCHULZ_COEFFICIENTS = (3.4445, -4.775, 2.0315)
 NEWTON_SCHULZ_STEPS = 4
 MIN_MATRIX_SIDE = 16  # excludes output layers, and input layers on a state vector
-ADAM_BETAS, ADAM_EPSILON = (0.9, 0.999), 1e-8
+ADAM_OPTIONS: Any = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "weight_decay": 0.0, "amsgrad": False}
 
 
 def orthogonalize(matrix: torch.Tensor) -> torch.Tensor:
@@ -85,19 +85,17 @@ class Muon(torch.optim.Optimizer):
             if not state:
                 state["step"] = torch.zeros((), device=parameter.device)
                 state["exp_avg"], state["exp_avg_sq"] = torch.zeros_like(parameter), torch.zeros_like(parameter)
+        gradients = [parameter.grad for parameter in parameters]
+        means, squares, steps = ([state[key] for state in states] for key in ("exp_avg", "exp_avg_sq", "step"))
         adam(
             parameters,
-            [parameter.grad for parameter in parameters],
-            [state["exp_avg"] for state in states],
-            [state["exp_avg_sq"] for state in states],
+            gradients,
+            means,
+            squares,
             [],
-            [state["step"] for state in states],
+            steps,
             fused=True,
-            amsgrad=False,
-            beta1=ADAM_BETAS[0],
-            beta2=ADAM_BETAS[1],
             lr=group["lr"],
-            weight_decay=0.0,
-            eps=ADAM_EPSILON,
             maximize=False,
+            **ADAM_OPTIONS,
         )

@@ -1,5 +1,6 @@
 """The actor-critic network."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -94,6 +95,10 @@ class DensePolicy(ActorCriticPolicy):
     def compute_logits_and_values(self, observations: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         """Return `compute_heads` for a batch of observations in their own dtype."""
         return self.compute_heads(self.compute_features(observations))
+
+    def create_logit_fn(self) -> Callable[[torch.Tensor], torch.Tensor]:
+        """Return a faster equivalent of `compute_logits`, which builds no distribution."""
+        return lambda batch: self.action_net(self.mlp_extractor.forward_actor(self.compute_features(batch)))
 
     def _get_constructor_parameters(self) -> dict[str, Any]:
         return super()._get_constructor_parameters() | {"share_features_extractor": self.share_features_extractor}

@@ -45,7 +45,6 @@ class LossOptions(NamedTuple):
     clip_range_vf: float | None
     ent_coef: float
     vf_coef: float
-    max_grad_norm: float
     rule: str | None = None
 
 
@@ -65,10 +64,6 @@ def get_previous_actions(actions: torch.Tensor, episode_starts: torch.Tensor) ->
         is_same_episode = episode_numbers[lag:] == episode_numbers[:-lag]
         previous_actions[lag:, :, lag - 1] = torch.where(is_same_episode, actions[:-lag], -1)
     return previous_actions
-
-
-def scale_advantages(advantages: torch.Tensor) -> torch.Tensor:
-    return advantages / (advantages.std() + ADVANTAGE_EPSILON)
 
 
 def sample_by_advantage(transitions: Transitions, quantiles: torch.Tensor) -> Transitions:
@@ -108,15 +103,11 @@ def compute_log_probs(logits: torch.Tensor, batch: Transitions, rule: str | None
     if rule is None:
         return functional.logsigmoid(logits * (2 * batch.actions - 1))
     mixed_probabilities = mix(logits.sigmoid(), batch.advice, batch.influences, rule)
-    return compute_log_probs_from_probabilities(mixed_probabilities, batch.actions)
+    return compute_bernoulli_log_probs(mixed_probabilities, batch.actions)
 
 
-def compute_log_probs_from_probabilities(flap_probabilities: torch.Tensor, actions: torch.Tensor) -> torch.Tensor:
+def compute_bernoulli_log_probs(flap_probabilities: torch.Tensor, actions: torch.Tensor) -> torch.Tensor:
     return torch.where(actions > 0, flap_probabilities, 1 - flap_probabilities).clamp(min=MIN_PROBABILITY).log()
-
-
-def compute_inverse_dynamics_loss(probabilities: torch.Tensor, previous_actions: torch.Tensor) -> torch.Tensor:
-    return -(compute_log_probs_from_probabilities(probabilities, previous_actions) * (previous_actions >= 0)).mean()
 
 
 def compute_loss(
@@ -140,8 +131,9 @@ def compute_loss(
         divergences, clipped = ratios - 1 - log_ratios, ratios != clipped_ratios
         metrics = torch.stack([losses, policy_losses, value_losses, entropy_losses, divergences, clipped]) @ weights
     loss = losses @ weights
-    if isinstance(policy.features_extractor, PlayerCenteredFeatures):
-        loss = loss + compute_inverse_dynamics_loss(features[:, -PREVIOUS_ACTION_COUNT:], batch.previous_actions)
+    if isinstance(policy.features_extractor, PlayerCenteredFeatures):  # the inverse dynamics loss
+        log_probs = compute_bernoulli_log_probs(features[:, -PREVIOUS_ACTION_COUNT:], batch.previous_actions)
+        loss = loss - (log_probs * (batch.previous_actions >= 0)).mean()
     return loss, metrics
 
 

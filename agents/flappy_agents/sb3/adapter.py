@@ -13,7 +13,6 @@ from stable_baselines3.common.vec_env import VecTransposeImage
 
 from flappy_agents.config.base import Config
 from flappy_agents.errors import RunError
-from flappy_agents.sb3.logits import LogitFn, make_logit_fn
 from flappy_agents.sb3.recorder import Recorder, StepRecorder
 from flappy_agents.sb3.serializer import ModelSerializer, RolloutSerializer
 from flappy_agents.sb3.vec_env import FlappyVecEnv, make_vec_env
@@ -56,10 +55,6 @@ class AlgorithmAdapter[C: Config](ABC):
         policy_class, kwargs = self.get_policy_spec(observation_space)
         kwargs = kwargs | {"optimizer_class": skip_optimizer}
         return policy_class(observation_space, spaces.Discrete(2), ConstantSchedule(0), **kwargs)
-
-    def make_logit_fn(self, policy: Any) -> LogitFn | None:
-        """Return a function from a batch of observations to flap logits. Without one, `predict` is used."""
-        return make_logit_fn(policy)
 
     def create_stock_model(self, policy: Any, env: FlappyVecEnv) -> BaseAlgorithm:
         """Return a model with `policy`'s weights whose class is SB3's own, to be saved as a zip."""

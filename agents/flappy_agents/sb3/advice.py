@@ -1,9 +1,9 @@
 """Advice and reward clipping for an algorithm's training episodes."""
 
-from typing import Protocol
+from typing import Any
 
 import numpy as np
-from stable_baselines3.common.vec_env import VecEnv
+from stable_baselines3.common.base_class import BaseAlgorithm
 
 from flappy_agents.config.base import AdviceConfig
 from flappy_agents.fields import validate_fields
@@ -11,58 +11,73 @@ from flappy_agents.sb3.vec_env import FlappyVecEnv
 from flappy_gym import validation
 from flappy_gym.heuristics import NO_ADVICE, Adviser, Heuristic, compute_influence, compute_shaping_reward
 
-# The fields of `AdviceConfig`, which are also constructor arguments and attributes of our algorithms.
 ADVICE_FIELDS = ("reward_clip", "heuristic", "advice_mode", "influence", "decay", "rule")
 
 
-class AssistedModel(Protocol):
-    """The attributes that `Assistant` reads. `AdviceConfig` describes them."""
+class AdviceMixin(BaseAlgorithm):
+    """Adds reward clipping and a heuristic's advice to the training episodes of an SB3 algorithm.
 
-    env: VecEnv | None
-    reward_clip: tuple[float, float] | None
-    heuristic: Heuristic | None
-    advice_mode: str
-    influence: float
-    decay: float
-    rule: str
+    Args:
+        reward_clip: Learn from rewards clipped to this range.
+        heuristic: A registered name or a function of the state. `predict` never uses it.
+        advice_mode: "mixing" changes the probability of a flap, and "shaping" the reward.
+        influence: The advice's initial weight.
+        decay: The weight's factor for each episode.
+        rule: "blend" or "scale", as in `HeuristicMixing`.
+    """
 
+    def __init__(
+        self,
+        *args: Any,
+        reward_clip: tuple[float, float] | None = None,
+        heuristic: Heuristic | None = None,
+        advice_mode: str = "mixing",
+        influence: float = 0.4,
+        decay: float = 1.0,
+        rule: str = "blend",
+        **kwargs: Any,
+    ) -> None:
+        self.reward_clip, self.heuristic, self.advice_mode = reward_clip, heuristic, advice_mode
+        self.influence, self.decay, self.rule = influence, decay, rule
+        super().__init__(*args, **kwargs)
 
-class Assistant:
-    """Applies a model's advice settings to its current env. Create it again when the env changes."""
-
-    def __init__(self, model: AssistedModel) -> None:
-        validate_fields(AdviceConfig, {name: getattr(model, name) for name in ADVICE_FIELDS[2:]})
-        if model.reward_clip is not None:
-            validation.validate_interval("reward_clip", model.reward_clip)
-        self._model = model
+    def _setup_advice(self) -> None:
+        """Validate the arguments, and connect the heuristic to the current env."""
+        validate_fields(AdviceConfig, {name: getattr(self, name) for name in ADVICE_FIELDS[2:]})
+        if self.reward_clip is not None:
+            validation.validate_interval("reward_clip", self.reward_clip)
         self._advisers = []
-        if model.heuristic is not None and model.env is not None:
-            base = model.env.unwrapped
+        if self.heuristic is not None and self.env is not None:
+            base = self.env.unwrapped
             envs = [base.envs] if isinstance(base, FlappyVecEnv) else getattr(base, "envs", None)
             if envs is None:
                 raise ValueError(f"a heuristic cannot read the state of a {type(base).__name__}: use make_vec_env")
-            self._advisers = [Adviser(env, model.heuristic) for env in envs]
+            self._advisers = [Adviser(env, self.heuristic) for env in envs]
 
-    def get_advice(self, indices: np.ndarray) -> np.ndarray:
-        """Return 1, 0 or `NO_ADVICE` for the current state of each env in `indices`."""
+    def _setup_learn(self, *args: Any, **kwargs: Any) -> Any:
+        self._setup_advice()  # `set_env` may have replaced the env
+        return super()._setup_learn(*args, **kwargs)
+
+    def _get_advice(self, indices: np.ndarray) -> np.ndarray:
+        """Return an action or `NO_ADVICE` for the current state of each env in `indices`."""
         if not self._advisers:
             return np.full(len(indices), NO_ADVICE)
         if len(self._advisers) == 1:
             return self._advisers[0](indices)
         return np.concatenate([self._advisers[index]() for index in indices])
 
-    def get_influence(self, mode: str, episode_count: int) -> float:
-        """Return the advice's weight in `mode`, "mixing" or "shaping". It is 0 if the model uses the other."""
-        model = self._model
-        is_active = model.heuristic is not None and model.advice_mode == mode
-        return compute_influence(model.influence, model.decay, episode_count) if is_active else 0.0
+    def _get_influence(self, mode: str) -> float:
+        """Return the advice's current weight in `mode`, "mixing" or "shaping". It is 0 in the unused mode."""
+        is_active = self.heuristic is not None and self.advice_mode == mode
+        return compute_influence(self.influence, self.decay, self._episode_num) if is_active else 0.0
 
-    def transform_rewards(
-        self, rewards: np.ndarray, actions: np.ndarray, advice: np.ndarray, episode_count: int
-    ) -> np.ndarray:
+    def _transform_rewards(self, rewards: np.ndarray, actions: np.ndarray, advice: np.ndarray) -> np.ndarray:
         """Return the rewards to learn from: clipped, and then shaped."""
-        if self._model.reward_clip is not None:
-            rewards = rewards.clip(*self._model.reward_clip)
-        if influence := self.get_influence("shaping", episode_count):
+        if self.reward_clip is not None:
+            rewards = rewards.clip(*self.reward_clip)
+        if influence := self._get_influence("shaping"):
             rewards = rewards + compute_shaping_reward(actions, advice, influence)
         return rewards
+
+    def _excluded_save_params(self) -> list[str]:
+        return [*super()._excluded_save_params(), "_advisers"]

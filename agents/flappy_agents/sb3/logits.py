@@ -1,4 +1,4 @@
-"""A policy's preference for flapping: the logit of its probability, or Q(flap) - Q(no flap)."""
+"""The action logits of any SB3 policy. Those of a DQN are its Q-values."""
 
 from collections.abc import Callable
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 
-# From a batch of observations, in the env's or the policy's layout, to float32 logits of shape (batch,).
+# From observations, in the env's or the policy's layout, to float32 logits of shape (batch, action_count).
 LogitFn = Callable[[np.ndarray], np.ndarray]
 
 # Larger batches fall out of the CPU's cache, and cost more for each observation.
@@ -31,17 +31,18 @@ def compute_logits(policy: Any, observations: Any) -> torch.Tensor:
         values = policy.get_distribution(observations, (state, state), episode_starts)[0].distribution.logits
     else:
         values = policy.get_distribution(observations).distribution.logits
-    return values[:, 1] - values[:, 0]
+    return values
 
 
 def make_logit_fn(policy: Any) -> LogitFn | None:
-    """Return a `LogitFn` for an SB3 or sb3-contrib policy, or None if it exposes only `predict`."""
+    """Return a `LogitFn` for a policy's current weights, or None if it exposes only `predict`."""
     if not is_value_based(policy) and not hasattr(policy, "get_distribution"):
         return None
+    if policy.training:
+        policy.set_training_mode(False)
 
-    @torch.no_grad()
-    def compute(observations: np.ndarray) -> np.ndarray:
-        batches = policy.obs_to_tensor(observations)[0].split(BATCH_SIZE)
-        return torch.cat([compute_logits(policy, batch) for batch in batches]).cpu().numpy()
+    def compute_in_batches(observations: torch.Tensor) -> torch.Tensor:
+        return torch.cat([compute_logits(policy, batch) for batch in observations.split(BATCH_SIZE)])
 
-    return compute
+    compute = policy.create_logit_fn() if hasattr(policy, "create_logit_fn") else compute_in_batches
+    return torch.no_grad()(lambda observations: compute(policy.obs_to_tensor(observations)[0]).cpu().numpy())

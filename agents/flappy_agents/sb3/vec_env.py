@@ -1,10 +1,9 @@
 """A Stable-Baselines3 VecEnv over the native vector env."""
 
-import functools
 import importlib
 import inspect
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,13 +14,11 @@ from stable_baselines3.common import env_util
 from stable_baselines3.common.monitor import Monitor, ResultsWriter
 from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvIndices, VecEnvStepReturn
 
-Info = dict[str, Any]
+type Info = dict[str, Any]
+type LazyStepReturn = tuple[Any, np.ndarray, np.ndarray, Sequence[Info]]
 
 # Arguments of SB3's `make_vec_env` that need a separate object for each env.
-_PER_ENV_ARGUMENTS = (
-    *("start_index", "wrapper_class", "wrapper_kwargs"),
-    *("vec_env_cls", "vec_env_kwargs", "monitor_kwargs"),
-)
+_SB3_NAMES = ("start_index", "wrapper_class", "wrapper_kwargs", "vec_env_cls", "vec_env_kwargs", "monitor_kwargs")
 
 
 def make_vec_env(
@@ -47,7 +44,7 @@ def make_vec_env(
         A `FlappyVecEnv`. It is SB3's slower VecEnv for an `env_id` that has no native vector env, and with SB3's
         other arguments, which apply to single envs.
     """
-    per_env = {name: value for name in _PER_ENV_ARGUMENTS if (value := kwargs.pop(name, None))}
+    per_env = {name: value for name in _SB3_NAMES if (value := kwargs.pop(name, None))}
     if duplicates := sorted(kwargs.keys() & (env_kwargs or {}).keys()):
         raise TypeError(f"make_vec_env got {duplicates[0]!r} both directly and in env_kwargs")
     kwargs |= env_kwargs or {}
@@ -85,8 +82,8 @@ class LazyInfos(Sequence[Info]):
 
     def __getitem__(self, index: Any) -> Any:
         if isinstance(position := range(len(self))[index], range):
-            return [self[each] for each in position]
-        return self.final_infos.get(position) or _select_infos(self.info, [position])[0]
+            return [self[row] for row in position]
+        return self.final_infos.get(position) or _build_infos(self.info, [position])[0]
 
 
 class FlappyVecEnv(VecEnv):
@@ -108,13 +105,15 @@ class FlappyVecEnv(VecEnv):
             raise ValueError(f"SB3 needs a vector env made with autoreset_mode='SameStep', not {mode}")
         self.envs = envs
         self.unwrapped_envs: Any = envs.unwrapped
+        self._wrappers, inner = [], envs
+        while isinstance(inner, VectorWrapper):
+            self._wrappers.append(inner)
+            inner = inner.env
         super().__init__(envs.num_envs, envs.single_observation_space, envs.single_action_space)
         self.metadata["render_fps"] = envs.metadata["render_fps"]
         self.returns = np.zeros(self.num_envs)
         self.lengths = np.zeros(self.num_envs, np.int64)
-        # Score and course seldom change, and copying a dict is several times faster than building one.
-        self._templates: list[Info] = [{}] * self.num_envs
-        self._scores, self._courses = np.full((2, self.num_envs), -1)
+        self._indices = np.arange(self.num_envs)
         self._start_time = time.time()
         header: dict[str, float | str] = {"t_start": self._start_time, "env_id": str(envs.spec and envs.spec.id)}
         self._writer = None if monitor_file is None else ResultsWriter(str(monitor_file), header)
@@ -130,9 +129,9 @@ class FlappyVecEnv(VecEnv):
 
     def step_wait(self) -> VecEnvStepReturn:
         observations, rewards, dones, lazy_infos = self.step_lazy(self._actions)
-        infos = self._split_info(lazy_infos.info)
-        for index, final in lazy_infos.final_infos.items():
-            self.reset_infos[index], infos[index] = infos[index], final
+        infos = _build_infos(lazy_infos.info, slice(None))
+        for index, final_info in lazy_infos.final_infos.items():
+            self.reset_infos[index], infos[index] = infos[index], final_info
         return observations, rewards, dones, infos
 
     def step_lazy(self, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, LazyInfos]:
@@ -140,26 +139,23 @@ class FlappyVecEnv(VecEnv):
         observations, rewards, terminated, truncated, info = self.envs.step(actions)
         self.returns += rewards
         self.lengths += 1
-        dones = terminated | truncated
-        infos = LazyInfos(info)
+        dones, infos = terminated | truncated, LazyInfos(info)
         if "final_info" in info:
-            indices = np.flatnonzero(dones)
-            final_observations, final_infos = info.pop("final_obs"), _select_infos(info.pop("final_info"), indices)
-            self._finish_episodes(indices, final_infos, terminated[indices])
-            infos.final_infos = dict(zip(indices.tolist(), final_infos, strict=True))
-            for index, final in infos.final_infos.items():
-                final["terminal_observation"] = final_observations[index]
+            final_observations = info.pop("final_obs")
+            infos.final_infos = self._finish_episodes(self._indices, dones, terminated, info.pop("final_info"))
+            for index, final_info in infos.final_infos.items():
+                final_info["terminal_observation"] = final_observations[index]
         return observations, rewards.astype(np.float32), dones, infos
 
-    def step_some(self, indices: np.ndarray, actions: np.ndarray) -> VecEnvStepReturn:
+    def step_some(self, indices: np.ndarray, actions: np.ndarray) -> LazyStepReturn:
         """Step only the envs in `indices` of an unwrapped native env, and start no episode."""
         observations, result = self.unwrapped_envs.step_some(indices, actions)
         self.returns[indices] += result.rewards
         self.lengths[indices] += 1
         dones = result.terminated | result.truncated
-        infos = _build_infos(result.scores, result.courses)
-        if len(rows := np.flatnonzero(dones)):
-            self._finish_episodes(indices[rows], [infos[row] for row in rows.tolist()], result.terminated[rows])
+        infos = LazyInfos({"score": result.scores, "course": result.courses})
+        if dones.any():
+            infos.final_infos = self._finish_episodes(indices, dones, result.terminated, infos.info)
         return observations, result.rewards, dones, infos
 
     def state_dict(self) -> dict[str, np.ndarray]:
@@ -185,10 +181,10 @@ class FlappyVecEnv(VecEnv):
             return [getattr(self, attr_name)] * len(selection)
         wrapper = self._find_wrapper(attr_name)
         if inspect.ismethod(getattr(wrapper or self.unwrapped_envs, attr_name, None)):
-            return [functools.partial(self._call_env, index, attr_name) for index in selection]
-        values = (
-            [getattr(wrapper, attr_name)] * self.num_envs if wrapper else self.unwrapped_envs.get_attr(attr_name)
-        )
+            return [self._bind_method(attr_name, index) for index in selection]
+        if wrapper:
+            return [getattr(wrapper, attr_name)] * len(selection)
+        values = self.unwrapped_envs.get_attr(attr_name)
         if any(values[index] is _Unset for index in selection):
             raise AttributeError(f"{attr_name} is not set in all of the envs {selection}")
         return [values[index] for index in selection]
@@ -225,9 +221,7 @@ class FlappyVecEnv(VecEnv):
         return [results[index] for index in self._get_indices(indices)]
 
     def env_is_wrapped(self, wrapper_class: type[gymnasium.Wrapper], indices: VecEnvIndices = None) -> list[bool]:
-        is_wrapped = wrapper_class is Monitor or any(
-            isinstance(env, wrapper_class) for env in self._iter_wrappers()
-        )
+        is_wrapped = wrapper_class is Monitor or any(isinstance(env, wrapper_class) for env in self._wrappers)
         return [is_wrapped for _ in self._get_indices(indices)]
 
     def _reset_envs(self, options: Mapping[int, Info], seeds: Any) -> np.ndarray:
@@ -247,12 +241,12 @@ class FlappyVecEnv(VecEnv):
                 batch_options["reset_mask"] = mask
             observations, info = self.envs.reset(seed=seeds, options=batch_options)
             self.returns[indices] = self.lengths[indices] = 0
-            for index, env_info in zip(indices, _select_infos(info, indices), strict=True):
+            for index, env_info in zip(indices, _build_infos(info, indices), strict=True):
                 self.reset_infos[index] = env_info
         return observations
 
-    def _call_env(self, index: int, method_name: str, *args: Any, **kwargs: Any) -> Any:
-        return self.env_method(method_name, *args, indices=index, **kwargs)[0]
+    def _bind_method(self, name: str, index: int) -> Callable[..., Any]:
+        return lambda *args, **kwargs: self.env_method(name, *args, indices=index, **kwargs)[0]
 
     def _has_env_attr(self, index: int, name: str) -> bool:
         try:
@@ -261,61 +255,50 @@ class FlappyVecEnv(VecEnv):
             return False
         return True
 
-    def _iter_wrappers(self) -> Iterator[VectorWrapper]:
-        env = self.envs
-        while isinstance(env, VectorWrapper):
-            yield env
-            env = env.env
-
     def _find_wrapper(self, name: str) -> VectorWrapper | None:
-        return next((wrapper for wrapper in self._iter_wrappers() if hasattr(wrapper, name)), None)
+        return next((wrapper for wrapper in self._wrappers if hasattr(wrapper, name)), None)
 
     def _require_all_envs(self, name: str, indices: VecEnvIndices) -> None:
         if set(self._get_indices(indices)) != set(range(self.num_envs)):
             raise ValueError(f"{name} belongs to a vector wrapper, so it applies to all envs, not to {indices}")
 
-    def _split_info(self, info: Info) -> list[Info]:
-        """Convert Gymnasium's dict of arrays to a newly allocated dict for each env."""
-        scores, courses = info["score"], info["course"]
-        changed = np.flatnonzero((scores != self._scores) | (courses != self._courses))
-        if len(changed):
-            for index, template in zip(
-                changed.tolist(), _build_infos(scores[changed], courses[changed]), strict=True
-            ):
-                self._templates[index] = template
-            self._scores, self._courses = scores, courses
-        infos = list(map(dict.copy, self._templates))
-        _add_wrapper_info(infos, info, slice(None))
-        return infos
-
-    def _finish_episodes(self, indices: np.ndarray, infos: list[Info], terminated: np.ndarray) -> None:
-        seconds = round(time.time() - self._start_time, 6)
-        rows = zip(
-            infos, self.returns[indices].tolist(), self.lengths[indices].tolist(), terminated.tolist(), strict=True
-        )
-        for info, episode_return, length, is_terminated in rows:
-            info["TimeLimit.truncated"] = not is_terminated
-            info["episode"] = {"r": episode_return, "l": length, "t": seconds}
+    def _finish_episodes(
+        self, indices: np.ndarray, dones: np.ndarray, terminated: np.ndarray, info: Info
+    ) -> dict[int, Info]:
+        """Return the final info for each row that is done. Row i of each argument belongs to env `indices[i]`."""
+        rows, seconds = np.flatnonzero(dones), round(time.time() - self._start_time, 6)
+        final_infos = dict(zip(rows.tolist(), _build_infos(info, rows), strict=True))
+        for row, final_info in final_infos.items():
+            index = indices.item(row)
+            final_info["TimeLimit.truncated"] = not terminated[row]
+            final_info["episode"] = {"r": self.returns.item(index), "l": self.lengths.item(index), "t": seconds}
+            self.returns[index] = self.lengths[index] = 0
             if self._writer:
-                self._writer.write_row(info["episode"])
-        self.returns[indices] = self.lengths[indices] = 0
+                self._writer.write_row(final_info["episode"])
+        return final_infos
 
 
-def _build_infos(scores: np.ndarray, courses: np.ndarray) -> list[Info]:
-    pairs = zip(scores.tolist(), courses.tolist(), strict=True)
-    return [{"score": score, "course": course, "TimeLimit.truncated": False} for score, course in pairs]
+def step_active_envs(env: VecEnv, indices: np.ndarray, actions: np.ndarray) -> LazyStepReturn:
+    """Step the envs in `indices`, and return a row for each. Only the unwrapped native env can skip the others."""
+    if isinstance(env, FlappyVecEnv) and env.envs is env.unwrapped_envs:
+        return env.step_some(indices, actions)
+    all_actions = np.zeros(env.num_envs, np.int64)
+    all_actions[indices] = actions
+    observations: Any
+    observations, rewards, dones, infos = env.step(all_actions)
+    is_dict = isinstance(observations, dict)
+    selected = {key: values[indices] for key, values in observations.items()} if is_dict else observations[indices]
+    return selected, rewards[indices], dones[indices], [infos[index] for index in indices]
 
 
-def _select_infos(info: Info, indices: Any) -> list[Info]:
-    infos = _build_infos(info["score"][indices], info["course"][indices])
-    _add_wrapper_info(infos, info, indices)
-    return infos
-
-
-def _add_wrapper_info(infos: list[Info], info: Info, indices: Any) -> None:
+def _build_infos(info: Info, indices: Any) -> list[Info]:
+    """Convert the rows `indices` of Gymnasium's dict of arrays to a newly allocated dict for each env."""
+    pairs = zip(info["score"][indices].tolist(), info["course"][indices].tolist(), strict=True)
+    infos = [{"score": score, "course": course, "TimeLimit.truncated": False} for score, course in pairs]
     for key, values in info.items():
         if key not in ("score", "course") and not key.startswith("_") and isinstance(values, np.ndarray):
             mask = info[f"_{key}"][indices].tolist() if f"_{key}" in info else [True] * len(infos)
             for row, value, is_present in zip(infos, values[indices].tolist(), mask, strict=True):
                 if is_present:
                     row[key] = value
+    return infos

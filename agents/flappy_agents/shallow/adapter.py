@@ -1,24 +1,19 @@
-"""REINFORCE in a run."""
+"""The adapter, recorder and serializer of REINFORCE."""
 
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-import torch
 from gymnasium import spaces
 
 from flappy_agents.sb3.adapter import AlgorithmAdapter
 from flappy_agents.sb3.advice import ADVICE_FIELDS
-from flappy_agents.sb3.logits import LogitFn
 from flappy_agents.sb3.recorder import Recorder
 from flappy_agents.sb3.serializer import ModelSerializer, State
 from flappy_agents.shallow.config import ReinforceConfig
 from flappy_agents.shallow.policy import ShallowPolicy
 from flappy_agents.shallow.reinforce import HYPERPARAMETERS, REINFORCE
 from flappy_agents.storage.checkpoint import Arrays
-
-# Building the sparse layer takes about as long as the dense product of this many observations.
-MIN_SPARSE_OBSERVATIONS = 64
 
 
 class ReinforceRecorder(Recorder):
@@ -68,23 +63,5 @@ class ReinforceAdapter(AlgorithmAdapter[ReinforceConfig]):
         return ShallowPolicy, kwargs
 
     def create_model(self, **kwargs: Any) -> REINFORCE:
-        return REINFORCE(
-            **kwargs | {name: getattr(self.config, name) for name in (*HYPERPARAMETERS, *ADVICE_FIELDS)}
-        )
-
-    def make_logit_fn(self, policy: ShallowPolicy) -> LogitFn:
-        head, layer, observation_count = policy.actor[1:], None, 0
-
-        @torch.no_grad()
-        def compute(observations: np.ndarray) -> np.ndarray:
-            nonlocal layer, observation_count
-            features = policy.compute_features(policy.obs_to_tensor(observations)[0])
-            observation_count += len(features)
-            if layer is None and observation_count >= MIN_SPARSE_OBSERVATIONS:
-                layer = policy.create_sparse_layer()
-            if layer is None:
-                return policy.actor(features)[:, 0].cpu().numpy()
-            hidden = layer.forward(layer.encode(features.contiguous().numpy(), np.arange(len(features))))
-            return head(hidden)[:, 0].numpy()
-
-        return compute
+        settings = {name: getattr(self.config, name) for name in (*HYPERPARAMETERS, *ADVICE_FIELDS)}
+        return REINFORCE(**kwargs | settings)

@@ -12,15 +12,10 @@ def compute_advantages(
 ) -> np.ndarray:
     """Return standardized returns for steps in time order, where step i belongs to episode `episodes[i]`.
 
-    Args:
-        rewards: A reward for each step.
-        episodes: A non-negative episode index for each step.
-        gamma: The discount.
-        returns: "full" discounts to the end of the episode. "restarted" restarts at each nonzero reward.
-        baseline: Standardize across the whole "batch", or within each episode ("per-game").
+    `returns` and `baseline` are the arguments of `REINFORCE`.
     """
-    values = np.empty(len(rewards))
-    _discount(rewards, episodes, gamma, returns == "restarted", np.zeros(episodes.max() + 1), values)
+    values = rewards.astype(np.float64)
+    _sum_returns(values, episodes, gamma, returns == "restarted", np.zeros(episodes.max() + 1))
     groups = episodes if baseline == "per-game" else np.zeros_like(episodes)
     steps = np.bincount(groups)
     values -= (np.bincount(groups, values) / steps)[groups]
@@ -45,14 +40,8 @@ def compute_logit_gradients(
 
 
 @kernel
-def _discount(
-    rewards: np.ndarray,
-    episodes: np.ndarray,
-    gamma: float,
-    restart: bool,
-    future_returns: np.ndarray,
-    out: np.ndarray,
-) -> None:
-    for i in range(len(rewards) - 1, -1, -1):
-        out[i] = rewards[i] + (0.0 if restart and rewards[i] != 0 else gamma * future_returns[episodes[i]])
-        future_returns[episodes[i]] = out[i]
+def _sum_returns(values: np.ndarray, episodes: np.ndarray, gamma: float, restart: bool, sums: np.ndarray) -> None:
+    """Replace the rewards in `values` with returns. `sums` has a zero for each episode."""
+    for i in range(len(values) - 1, -1, -1):
+        values[i] += 0.0 if restart and values[i] != 0 else gamma * sums[episodes[i]]
+        sums[episodes[i]] = values[i]

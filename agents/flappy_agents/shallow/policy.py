@@ -1,8 +1,9 @@
 """The shallow network as an SB3 policy."""
 
+import functools
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -22,7 +23,7 @@ from flappy_gym import resources
 ACTIVATIONS = {"relu": nn.ReLU, "leaky": nn.LeakyReLU}  # LeakyReLU's slope is 0.01
 INIT_GAINS = {"xavier": 1.0, "he": 2.0}
 CRITIC_SIZE = 64
-TRAINING_BYTES = 48  # for each weight, with its gradients, its optimiser and its checkpoints
+MIN_SPARSE_OBSERVATIONS = 64  # building the sparse layer costs about as much as this many dense products
 
 # Arguments of `ActorCriticPolicy` that do not apply: the value that SB3 saves for each, and its replacement.
 REPLACED_ARGUMENTS = {
@@ -51,7 +52,7 @@ class ShallowMlpExtractor(nn.Module):
     def __init__(self, inputs: int, hidden: Sequence[int], activation: str, init: str, critic: bool) -> None:
         super().__init__()
         shapes = list(itertools.pairwise([inputs, *hidden, 1]))
-        resources.require_memory(f"hidden={list(hidden)}", TRAINING_BYTES * sum(map(math.prod, shapes)))
+        resources.require_memory(f"hidden={list(hidden)}", torch.float32.itemsize * sum(map(math.prod, shapes)))
         layers: list[nn.Module] = []
         for sizes in shapes:
             layers += [Dense(*sizes, INIT_GAINS[init]), ACTIVATIONS[activation]()]
@@ -135,13 +136,31 @@ class ShallowPolicy(ActorCriticPolicy):
         tensor = torch.as_tensor(observations, device=self.device)
         return BaseModel.extract_features(self, tensor, self.pi_features_extractor)
 
-    def create_sparse_layer(self) -> SparseDeltaLinear | None:
-        """Return a faster equivalent of `actor[0]`, or None unless the features are flattened on the CPU."""
-        shape = self.observation_space.shape
+    @property
+    def supports_sparse_layer(self) -> bool:
+        """Whether `SparseDeltaLinear` can replace `actor[0]`. The features must be flattened on the CPU."""
         is_flat = type(self.pi_features_extractor) in (ScaledFeatures, FlattenExtractor)
-        if is_flat and shape and isinstance(self.observation_space, spaces.Box) and self.device.type == "cpu":
-            return SparseDeltaLinear(self.actor[0].get_parameter("weight"), shape[-1])
-        return None
+        is_array = isinstance(self.observation_space, spaces.Box) and bool(self.observation_space.shape)
+        return type(self) is ShallowPolicy and is_flat and is_array and self.device.type == "cpu"
+
+    def create_sparse_layer(self) -> SparseDeltaLinear:
+        """Return a faster equivalent of `actor[0]` with its current weight."""
+        return SparseDeltaLinear(self.actor[0].get_parameter("weight"), self.observation_space.shape[-1])  # type: ignore[index]
+
+    def create_logit_fn(self) -> Callable[[torch.Tensor], torch.Tensor]:
+        """Return a faster equivalent of `compute_logits`, which is valid until the weights change."""
+        head, get_layer, observation_count = self.actor[1:], functools.cache(self.create_sparse_layer), 0
+
+        def compute(observations: torch.Tensor) -> torch.Tensor:
+            nonlocal observation_count
+            features = self.compute_features(observations)
+            observation_count += len(features)
+            if observation_count < MIN_SPARSE_OBSERVATIONS or not self.supports_sparse_layer:
+                return self.action_net(self.actor(features))
+            batch = get_layer().encode(features.contiguous().numpy(), np.arange(len(features)))
+            return self.action_net(head(get_layer().forward(batch)))
+
+        return compute
 
 
 class ShallowCnnPolicy(ShallowPolicy):

@@ -1,40 +1,48 @@
 """REINFORCE as an SB3 algorithm."""
 
 import time
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import torch
 from gymnasium import spaces
-from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.policies import ActorCriticPolicy, BasePolicy
 from stable_baselines3.common.type_aliases import GymEnv, MaybeCallback, Schedule
 
 from flappy_agents.errors import DivergedError, require_finite
 from flappy_agents.fields import validate_fields
-from flappy_agents.sb3.advice import Assistant
+from flappy_agents.sb3.advice import AdviceMixin
+from flappy_agents.sb3.vec_env import step_active_envs
 from flappy_agents.shallow.config import ReinforceConfig
+from flappy_agents.shallow.forward_backward import DenseForwardBackward, SparseForwardBackward
 from flappy_agents.shallow.gradient import compute_advantages, compute_logit_gradients
-from flappy_agents.shallow.passes import create_passes
 from flappy_agents.shallow.policy import REPLACED_ARGUMENTS, ShallowCnnPolicy, ShallowPolicy
-from flappy_agents.shallow.rollout import RolloutBatch, step_active_envs
-from flappy_gym import resources, validation
-from flappy_gym.heuristics import Heuristic, mix
+from flappy_gym import validation
+from flappy_gym.heuristics import mix
 
 OPTIMIZERS: dict[str, tuple[type[torch.optim.Optimizer], dict[str, Any]]] = {
     "rmsprop": (torch.optim.RMSprop, {"alpha": 0.99, "eps": 1e-5}),
     "sgd": (torch.optim.SGD, {}),
     "adam": (torch.optim.Adam, {"fused": True}),
 }
-HYPERPARAMETERS = (
-    *("games_per_update", "gamma", "optimizer", "l2", "log_barrier"),
-    *("gradient_weight", "returns", "baseline"),
-)
-MIN_BYTES_PER_EPISODE = 1000
+GRADIENT_FIELDS = ("gamma", "log_barrier", "gradient_weight", "returns", "baseline")
+HYPERPARAMETERS = ("games_per_update", "optimizer", "l2", *GRADIENT_FIELDS)
 
 
-class REINFORCE(BaseAlgorithm):
+class RolloutBatch(NamedTuple):
+    """A batch of complete episodes. The arrays have an entry for each step, in time order."""
+
+    episodes: np.ndarray
+    logits: np.ndarray
+    advice: np.ndarray
+    actions: np.ndarray
+    rewards: np.ndarray  # clipped and shaped
+    final_infos: list[dict[str, Any]]  # for each episode
+    influence: float  # of mixing
+
+
+class REINFORCE(AdviceMixin):
     """The policy gradient of Williams (1992), over complete episodes played in parallel.
 
     It runs on the CPU. `learn` stops after the update that reaches `total_timesteps`. At each step, callbacks
@@ -53,18 +61,10 @@ class REINFORCE(BaseAlgorithm):
         gradient_weight: "log-likelihood", or the thesis's "one-minus-p".
         returns: "full", or the thesis's "restarted" at every reward.
         baseline: Standardize returns across the "batch", or within each episode ("per-game") as the thesis does.
-        reward_clip: Learn from rewards clipped to this range.
-        heuristic: Advice for the training episodes. `predict` never uses it.
-        influence: The advice's initial weight.
-        decay: The weight's factor for each episode.
-        rule: "scale" or "blend", as in `HeuristicMixing`.
-        stats_window_size: The number of episodes in the logged means.
-        tensorboard_log: A directory for TensorBoard's logs.
-        policy_kwargs: The policy's arguments.
-        verbose: SB3's verbosity.
-        seed: Seeds the weights, the actions and the env.
         device: "auto" or "cpu".
-        advice_mode: "mixing" or "shaping".
+        **kwargs: SB3's `stats_window_size`, `tensorboard_log`, `policy_kwargs`, `verbose` and `seed`, and
+            `AdviceMixin`'s `reward_clip`, `heuristic`, `advice_mode`, `influence`, `decay` and `rule`, which is
+            "scale" by default.
     """
 
     policy_aliases: ClassVar[dict[str, type[BasePolicy]]] = {
@@ -87,38 +87,17 @@ class REINFORCE(BaseAlgorithm):
         gradient_weight: str = "log-likelihood",
         returns: str = "full",
         baseline: str = "batch",
-        reward_clip: tuple[float, float] | None = None,
-        heuristic: Heuristic | None = None,
-        influence: float = 0.4,
-        decay: float = 1.0,
-        rule: str = "scale",
-        stats_window_size: int = 100,
-        tensorboard_log: str | None = None,
-        policy_kwargs: dict[str, Any] | None = None,
-        verbose: int = 0,
-        seed: int | None = None,
+        *,
         device: torch.device | str = "auto",
-        advice_mode: str = "mixing",
         _init_setup_model: bool = True,
+        **kwargs: Any,
     ) -> None:
         validation.validate_choice("REINFORCE's device", str(device), ("auto", "cpu"))
-        super().__init__(
-            policy,
-            env,
-            learning_rate,
-            policy_kwargs,
-            stats_window_size,
-            tensorboard_log,
-            verbose,
-            device="cpu",
-            support_multi_env=True,
-            seed=seed,
-        )
+        kwargs.setdefault("rule", "scale")
+        super().__init__(policy, env, learning_rate, device="cpu", support_multi_env=True, **kwargs)
         self.games_per_update, self.gamma = games_per_update, gamma
         self.optimizer, self.l2, self.log_barrier = optimizer, l2, log_barrier
         self.gradient_weight, self.returns, self.baseline = gradient_weight, returns, baseline
-        self.reward_clip, self.heuristic, self.advice_mode = reward_clip, heuristic, advice_mode
-        self.influence, self.decay, self.rule = influence, decay, rule
         self.rng = np.random.default_rng(np.random.randint(2**31))  # so that SB3's global seed applies
         self.norms: dict[str, float] = {}  # of the last update
         self._is_loading = not _init_setup_model
@@ -143,11 +122,9 @@ class REINFORCE(BaseAlgorithm):
             raise ValueError("this model has no env to learn in: pass one to load(), or call set_env()")
         # Each episode starts with a reset. One more in `_setup_learn` would skip courses and change a resumed run.
         self._last_obs = np.empty(0)
-        total, callback = self._setup_learn(
-            total_timesteps, callback, reset_num_timesteps, tb_log_name, progress_bar
-        )
+        arguments = total_timesteps, callback, reset_num_timesteps, tb_log_name, progress_bar
+        total, callback = self._setup_learn(*arguments)
         self._initial_observations = self._last_obs if reset_num_timesteps else None
-        self._assistant = Assistant(self)
         callback.on_training_start(locals(), globals())
         while self.num_timesteps < total:
             callback.on_rollout_start()
@@ -168,8 +145,8 @@ class REINFORCE(BaseAlgorithm):
         """Play `games_per_update` episodes. Returns None if a callback stops training first."""
         assert self.env is not None
         self.policy.set_training_mode(False)  # also for the backward pass, which must repeat these outputs
-        self._passes.reset()
-        influence = self._assistant.get_influence("mixing", self._episode_num)
+        self._forward_backward.reset()
+        influence = self._get_influence("mixing")
         steps = []
         final_infos: list[Any] = [None] * self.games_per_update
         for first in range(0, self.games_per_update, self.n_envs):
@@ -177,49 +154,45 @@ class REINFORCE(BaseAlgorithm):
             observations = self.env.reset() if self._initial_observations is None else self._initial_observations
             self._initial_observations = None
             while len(active_indices):
-                logits = self._passes.forward(observations, active_rows)
+                logits = self._forward_backward.forward(observations, active_rows)
                 probabilities = torch.sigmoid(logits.double()).numpy()
-                advice = self._assistant.get_advice(active_indices)
+                advice = self._get_advice(active_indices)
                 if influence:
                     probabilities = mix(probabilities, advice, influence, self.rule)
                 actions = self.rng.random(len(active_indices)) < probabilities
                 observations, rewards, dones, infos = step_active_envs(self.env, active_indices, actions)
-                steps.append(
-                    (first + active_indices, logits.numpy().copy(), advice.astype(np.int8), actions, rewards)
-                )
+                episodes = first + active_indices
+                steps.append((episodes, logits.numpy().copy(), advice.astype(np.int8), actions, rewards))
                 self.num_timesteps += len(active_indices)
                 callback.update_locals(locals())
                 if not callback.on_step():
                     return None
                 for row in np.flatnonzero(dones).tolist():
-                    final_infos[first + active_indices[row]] = infos[row]
+                    final_infos[episodes[row]] = infos[row]
                 active_rows = np.flatnonzero(~dones)
                 active_indices = active_indices[active_rows]
-        batch = RolloutBatch._make([*map(np.concatenate, zip(*steps, strict=True)), final_infos, self._episode_num])
+        batch = RolloutBatch._make([*map(np.concatenate, zip(*steps, strict=True)), final_infos, influence])
+        batch = batch._replace(rewards=self._transform_rewards(batch.rewards, batch.actions, batch.advice))
         self._update_info_buffer(final_infos)
         self._episode_num += len(final_infos)
         return batch
 
     def compute_gradient(self, batch: RolloutBatch) -> None:
         """Set each parameter's `grad` to the loss's gradient: minus the policy gradient, summed over steps."""
-        influence = self._assistant.get_influence("mixing", batch.first_episode)
-        rewards = self._assistant.transform_rewards(batch.rewards, batch.actions, batch.advice, batch.first_episode)
         gradients = compute_logit_gradients(
-            batch.logits, batch.actions, batch.advice, influence, self.rule, self.gradient_weight
+            batch.logits, batch.actions, batch.advice, batch.influence, self.rule, self.gradient_weight
         )
-        gradients *= compute_advantages(rewards, batch.episodes, self.gamma, self.returns, self.baseline)
+        gradients *= compute_advantages(batch.rewards, batch.episodes, self.gamma, self.returns, self.baseline)
         if self.log_barrier:
             gradients += self.log_barrier * (0.5 - torch.from_numpy(batch.logits).sigmoid().numpy())
         self.policy.optimizer.zero_grad()
-        self._passes.backward(torch.from_numpy(-gradients).float())
+        self._forward_backward.backward(torch.from_numpy(-gradients).float())
 
     def train(self, batch: RolloutBatch) -> None:
         """Make one update, and log each parameter's gradient norm and the norm of its step."""
         self.compute_gradient(batch)
         self._update_learning_rate(self.policy.optimizer)
-        previous = {
-            weight: weight.detach().clone() for weight in self.policy.parameters() if weight.grad is not None
-        }
+        previous = {weight: weight.data.clone() for weight in self.policy.parameters() if weight.grad is not None}
         self.policy.optimizer.step()
         with torch.no_grad():
             for number, (weight, old) in enumerate(previous.items(), 1):
@@ -247,9 +220,7 @@ class REINFORCE(BaseAlgorithm):
 
     def _setup_model(self) -> None:
         vars(self).update(validate_fields(ReinforceConfig, {name: getattr(self, name) for name in HYPERPARAMETERS}))
-        size = self.games_per_update * MIN_BYTES_PER_EPISODE
-        resources.require_memory(f"games_per_update={self.games_per_update:,}", size)
-        self._assistant = Assistant(self)
+        self._setup_advice()
         self._setup_lr_schedule()
         self.set_random_seed(self.seed)
         self.policy = self.policy_class(  # type: ignore[assignment]
@@ -257,12 +228,13 @@ class REINFORCE(BaseAlgorithm):
         )
         if self.action_space != spaces.Discrete(2):
             raise ValueError(f"REINFORCE needs Discrete(2) actions, not {self.action_space}")
-        self._passes = create_passes(self.policy)
+        is_sparse = getattr(self.policy, "supports_sparse_layer", False)
+        self._forward_backward = (SparseForwardBackward if is_sparse else DenseForwardBackward)(self.policy)
 
     def _get_policy_kwargs(self) -> dict[str, Any]:
         kwargs = dict(self.policy_kwargs)
         if issubclass(self.policy_class, ShallowPolicy):
-            ignored = REPLACED_ARGUMENTS if self._is_loading else ()  # zips of format 1 can hold these
+            ignored = REPLACED_ARGUMENTS if self._is_loading else ()  # older zips can hold these
             kwargs = {"critic": False} | {name: value for name, value in kwargs.items() if name not in ignored}
         optimizer_class, options = OPTIMIZERS[self.optimizer]
         if kwargs.setdefault("optimizer_class", optimizer_class) is not optimizer_class:
@@ -271,7 +243,7 @@ class REINFORCE(BaseAlgorithm):
         return kwargs | {"optimizer_kwargs": options}
 
     def _excluded_save_params(self) -> list[str]:
-        return [*super()._excluded_save_params(), "_passes", "_assistant", "_initial_observations", "_is_loading"]
+        return [*super()._excluded_save_params(), "_forward_backward", "_initial_observations", "_is_loading"]
 
     def _get_torch_save_params(self) -> tuple[list[str], list[str]]:
         return ["policy", "policy.optimizer"], []

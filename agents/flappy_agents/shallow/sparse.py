@@ -5,28 +5,19 @@ sum of W from row r down. A difference frame has 7,200 pixels and a few hundred 
 nonzero deltas, because pipes are vertical. The gradient of W is likewise the running sum of the gradient of S.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 import torch
 
 from flappy_gym.kernels.jit import kernel
 
-
-class DeltaBatch(NamedTuple):
-    """A batch of images in compressed rows: image i has the deltas `starts[i]:starts[i + 1]`."""
-
-    starts: np.ndarray
-    pixels: np.ndarray
-    deltas: np.ndarray
+# Images in compressed rows, as (starts, pixels, deltas): image i has the entries `starts[i]:starts[i + 1]`.
+type DeltaBatch = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
 class SparseDeltaLinear:
     """`features @ weight` and its gradient, for images `width` pixels wide."""
 
     def __init__(self, weight: torch.Tensor, width: int) -> None:
-        if width < 1 or len(weight) % width:
-            raise ValueError(f"width={width} does not divide the weight's {len(weight)} inputs")
         self._weight, self._width = weight, width
         self._sums = np.empty(weight.shape, np.float32)
         # In float32, a pixel that was never nonzero would be left with rounding error for RMSProp to magnify.
@@ -40,29 +31,24 @@ class SparseDeltaLinear:
 
     def encode(self, features: np.ndarray, rows: np.ndarray) -> DeltaBatch:
         """Return the deltas of `features[rows]`."""
-        if features.shape[1:] != self._sums.shape[:1] or (
-            len(rows) and not 0 <= rows.min() <= rows.max() < len(features)
-        ):
-            raise ValueError(
-                f"features must have shape (batch, {len(self._sums)}) and hold `rows`, not {features.shape}"
-            )
+        if features.shape[1:] != self._sums.shape[:1]:  # the kernels do not check bounds
+            raise ValueError(f"features must have shape (batch, {len(self._sums)}), not {features.shape}")
         if (size := len(rows) * features.shape[1]) >= len(self._pixels):
             self._pixels = np.empty(size + 1, np.uint32)
             self._deltas = np.empty(size + 1, np.float32)
         starts = np.empty(len(rows) + 1, np.int64)
         differs = np.zeros(-(-features.shape[1] // 32) * 32, np.uint8)
-        words = differs.view(np.uint64)
-        _encode(features, rows, self._width, differs, words, starts, self._pixels, self._deltas)
-        return DeltaBatch(starts, self._pixels[: starts[-1]].copy(), self._deltas[: starts[-1]].copy())
+        _encode_deltas(features, rows, self._width, differs, (starts, self._pixels, self._deltas))
+        return starts, self._pixels[: starts[-1]].copy(), self._deltas[: starts[-1]].copy()
 
     def forward(self, batch: DeltaBatch) -> torch.Tensor:
-        out = np.zeros((len(batch.starts) - 1, self._sums.shape[1]), np.float32)
-        _forward(*batch, self._sums, out)
+        out = np.zeros((len(batch[0]) - 1, self._sums.shape[1]), np.float32)
+        _multiply_deltas(batch, self._sums, out)
         return torch.from_numpy(out)
 
     def backward(self, batch: DeltaBatch, gradient: torch.Tensor) -> None:
         """Add the gradient that flows back from these images' outputs."""
-        _backward(*batch, gradient.contiguous().numpy(), self._gradient)
+        _accumulate_gradient(batch, gradient.contiguous().numpy(), self._gradient)
 
     def take_gradient(self) -> torch.Tensor:
         """Return the weight's gradient since the last call."""
@@ -72,16 +58,9 @@ class SparseDeltaLinear:
 
 
 @kernel
-def _encode(
-    features: np.ndarray,
-    rows: np.ndarray,
-    width: int,
-    differs: np.ndarray,
-    words: np.ndarray,
-    starts: np.ndarray,
-    pixels: np.ndarray,
-    deltas: np.ndarray,
-) -> None:
+def _encode_deltas(features: np.ndarray, rows: np.ndarray, width: int, differs: np.ndarray, out: tuple) -> None:
+    starts, pixels, deltas = out
+    words = differs.view(np.uint64)
     count = starts[0] = 0
     for i in range(len(rows)):
         x = features[rows[i]]
@@ -105,16 +84,13 @@ def _encode(
 
 
 @kernel
-def _forward(starts: np.ndarray, pixels: np.ndarray, deltas: np.ndarray, sums: np.ndarray, out: np.ndarray) -> None:
+def _multiply_deltas(batch: DeltaBatch, sums: np.ndarray, out: np.ndarray) -> None:
+    starts, pixels, deltas = batch
     for i in range(len(out)):
         row, entry = out[i], starts[i]
         while entry + 4 <= starts[i + 1]:  # four at a time, to pass over `row` less often
-            a, b, c, d = (
-                sums[pixels[entry]],
-                sums[pixels[entry + 1]],
-                sums[pixels[entry + 2]],
-                sums[pixels[entry + 3]],
-            )
+            a, b = sums[pixels[entry]], sums[pixels[entry + 1]]
+            c, d = sums[pixels[entry + 2]], sums[pixels[entry + 3]]
             p, q, r, s = deltas[entry], deltas[entry + 1], deltas[entry + 2], deltas[entry + 3]
             for k in range(len(row)):
                 row[k] += (p * a[k] + q * b[k]) + (r * c[k] + s * d[k])
@@ -126,9 +102,8 @@ def _forward(starts: np.ndarray, pixels: np.ndarray, deltas: np.ndarray, sums: n
 
 
 @kernel
-def _backward(
-    starts: np.ndarray, pixels: np.ndarray, deltas: np.ndarray, gradient: np.ndarray, total: np.ndarray
-) -> None:
+def _accumulate_gradient(batch: DeltaBatch, gradient: np.ndarray, total: np.ndarray) -> None:
+    starts, pixels, deltas = batch
     for i in range(len(gradient)):
         row = gradient[i]
         for entry in range(starts[i], starts[i + 1]):
@@ -143,13 +118,9 @@ def _sum_upward(weight: np.ndarray, row_stride: int, sums: np.ndarray) -> None:
     for k in range(last, len(weight)):
         sums[k] = weight[k]
     for start in range(last - row_stride, -1, -row_stride):
-        row, source, below = (
-            sums[start : start + row_stride],
-            weight[start : start + row_stride],
-            sums[start + row_stride :],
-        )
+        row, source, next_row = sums[start:], weight[start:], sums[start + row_stride :]
         for k in range(row_stride):
-            row[k] = source[k] + below[k]
+            row[k] = source[k] + next_row[k]
 
 
 @kernel

@@ -28,7 +28,7 @@ def run_command(arguments: argparse.Namespace) -> None:
         options["course"] = ",".join(map(str, actor.training_courses.sets))
 
     from flappy_agents.inference.evaluation import evaluate
-    from flappy_agents.inference.summary import format_evaluation
+    from flappy_agents.inference.statistics import format_evaluation
 
     with open_progress_bar(transient=True) as show_progress:
         options["on_progress"] = lambda fraction: show_progress(fraction, arguments.agent)

@@ -34,7 +34,7 @@ def run_command(arguments: argparse.Namespace) -> None:
         RunDirectory(arguments.out).require_unused()  # before the slow import of torch
 
     with _freeze_imported_objects():
-        from flappy_agents.inference.summary import format_evaluation
+        from flappy_agents.inference.statistics import format_evaluation
         from flappy_agents.training.trainer import Progress, raise_malloc_threshold, train
 
     raise_malloc_threshold()

@@ -1,5 +1,8 @@
 """A policy's forward passes during a rollout, and the backward pass over all of them."""
 
+import pickle
+import tempfile
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,13 +11,14 @@ from stable_baselines3.common.policies import ActorCriticPolicy
 from stable_baselines3.common.utils import obs_as_tensor
 
 from flappy_agents.sb3.logits import compute_logits
-from flappy_agents.shallow.buffer import SpooledObservationBuffer
 from flappy_agents.shallow.policy import ShallowPolicy
-from flappy_agents.shallow.sparse import DeltaBatch, SparseDeltaLinear
+
+MAX_MEMORY_BYTES = 256 * 2**20  # more inputs than this go to an anonymous temporary file
+CHUNK_STEPS, CHUNK_BYTES = 512, 8 * 2**20
 
 
-class DensePasses:
-    """For any policy and features extractor. The backward pass repeats the forward pass, a chunk at a time."""
+class DenseForwardBackward:
+    """For any policy. It stores a batch's inputs, and the backward pass repeats the forward pass in chunks."""
 
     def __init__(self, policy: ActorCriticPolicy) -> None:
         self._policy = policy
@@ -22,36 +26,53 @@ class DensePasses:
 
     def reset(self) -> None:
         """Start a batch with the policy's current weights."""
-        self._inputs = SpooledObservationBuffer()
+        self._file = tempfile.SpooledTemporaryFile(MAX_MEMORY_BYTES)  # noqa: SIM115
+        self._chunk: list[Sequence[np.ndarray]] = []
+        self._chunk_steps = 0
 
     def forward(self, observations: Any, rows: np.ndarray) -> torch.Tensor:
         """Return the flap logits of `observations[rows]`, and store those inputs."""
         arrays = [observations[key][rows] for key in self._keys] or [observations[rows]]
-        self._inputs.append(arrays)
+        self._store_inputs(arrays)
         return self._compute_logits(arrays)
 
     def backward(self, logit_gradients: torch.Tensor) -> None:
         """Accumulate the parameters' gradients, given the loss's gradient by every logit of the batch."""
-        for chunk in self._inputs.iter_chunks():
-            self._backward_chunk(chunk, logit_gradients[: len(chunk[0])])
-            logit_gradients = logit_gradients[len(chunk[0]) :]
+        self._write_chunk()
+        with self._file as file:
+            file.seek(0)
+            while len(logit_gradients):
+                chunk = pickle.load(file)
+                self._backward_chunk(chunk, logit_gradients[: len(chunk[0])])
+                logit_gradients = logit_gradients[len(chunk[0]) :]
+
+    def _store_inputs(self, arrays: Sequence[np.ndarray]) -> None:
+        """The first of `arrays` has a row for each step."""
+        self._chunk.append(arrays)
+        self._chunk_steps += len(arrays[0])
+        if self._chunk_steps >= CHUNK_STEPS or self._chunk_steps * arrays[0][0].nbytes >= CHUNK_BYTES:
+            self._write_chunk()
+
+    def _write_chunk(self) -> None:
+        pickle.dump([np.concatenate(parts) for parts in zip(*self._chunk, strict=True)], self._file)
+        self._chunk, self._chunk_steps = [], 0
 
     def _backward_chunk(self, chunk: list[np.ndarray], logit_gradients: torch.Tensor) -> None:
         self._compute_logits(chunk).backward(logit_gradients)
 
     def _compute_logits(self, arrays: list[np.ndarray]) -> torch.Tensor:
         observations = dict(zip(self._keys, arrays, strict=True)) if self._keys else arrays[0]
-        return compute_logits(self._policy, obs_as_tensor(observations, self._policy.device))
+        return compute_logits(self._policy, obs_as_tensor(observations, self._policy.device)).diff()[:, 0]
 
 
-class SparsePasses(DensePasses):
+class SparseForwardBackward(DenseForwardBackward):
     """For `ShallowPolicy` on flattened observations. It stores only their deltas."""
 
     _policy: ShallowPolicy
 
-    def __init__(self, policy: ShallowPolicy, layer: SparseDeltaLinear) -> None:
+    def __init__(self, policy: ShallowPolicy) -> None:
         super().__init__(policy)
-        self._layer, self._head = layer, policy.actor[1:]
+        self._layer, self._head = policy.create_sparse_layer(), policy.actor[1:]
 
     def reset(self) -> None:
         super().reset()
@@ -59,7 +80,7 @@ class SparsePasses(DensePasses):
 
     def forward(self, observations: Any, rows: np.ndarray) -> torch.Tensor:
         batch = self._layer.encode(self._policy.compute_features(observations).contiguous().numpy(), rows)
-        self._inputs.append((batch.starts[1:] - batch.starts[:-1], batch.pixels, batch.deltas))
+        self._store_inputs((batch[0][1:] - batch[0][:-1], *batch[1:]))
         return self._head(self._layer.forward(batch))[:, 0]
 
     def backward(self, logit_gradients: torch.Tensor) -> None:
@@ -68,15 +89,8 @@ class SparsePasses(DensePasses):
 
     def _backward_chunk(self, chunk: list[np.ndarray], logit_gradients: torch.Tensor) -> None:
         counts, pixels, deltas = chunk
-        batch = DeltaBatch(np.cumulative_sum(counts, include_initial=True), pixels, deltas)
+        batch = np.cumulative_sum(counts, include_initial=True), pixels, deltas
         hidden = self._layer.forward(batch).requires_grad_()
         self._head(hidden).backward(logit_gradients[:, None])
         assert hidden.grad is not None
         self._layer.backward(batch, hidden.grad)
-
-
-def create_passes(policy: ActorCriticPolicy) -> DensePasses:
-    """Return the sparse passes where they apply, and otherwise the dense ones."""
-    if type(policy) is ShallowPolicy and (layer := policy.create_sparse_layer()):
-        return SparsePasses(policy, layer)
-    return DensePasses(policy)
