@@ -69,7 +69,7 @@ def test_exported_zips_open_in_plain_sb3(runs, tmp_path):
         values = stock.q_net(stock.policy.obs_to_tensor(observations)[0]).detach().numpy()
         np.testing.assert_allclose(values[:, 1] - values[:, 0], agent.logits(observations), atol=1e-5)
         assert_same(evaluate(path, 3, 90, allow_pickle=True).steps, evaluate(agent, 3, 90).steps)
-        with pytest.raises(RunError, match="--allow-pickle"):
+        with pytest.raises(RunError, match="allow_pickle=True"):
             evaluate(path)
     script = """
 import sys, stable_baselines3

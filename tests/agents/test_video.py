@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from flappy_agents.inference.lineage import TrainingCourses
+from flappy_agents.inference.actors import TrainingCourses
 from flappy_agents.inference.loading import resolve_actor
 from flappy_agents.video import encoding, record_video
 from flappy_agents.video.frames import generate_frames

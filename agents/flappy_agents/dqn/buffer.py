@@ -61,7 +61,7 @@ class FrameReplayBuffer(PrioritizedReplayBuffer):
 
     def load_state_dict(self, arrays: Mapping[str, np.ndarray], metadata: Mapping[str, Any]) -> None:
         super().load_state_dict(arrays, metadata)
-        capacity = metadata.get("frame_capacity", len(self.frames))  # absent in format 1
+        capacity = max(metadata["frame_capacity"], len(self.frames))
         self.frames = np.zeros((capacity, *self.frames.shape[1:]), self.frames.dtype)
         self._load_array("frames", arrays["frames"])
         self.frames_stored = metadata["frames_stored"]

@@ -1,18 +1,41 @@
 """The `Actor` protocol, and its implementation for heuristics and the uniform random policy."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 import gymnasium
 import numpy as np
 
+from flappy_agents.config.courses import parse_courses
 from flappy_agents.errors import RunError
-from flappy_agents.inference.lineage import TrainingCourses
 from flappy_gym.heuristics import Adviser, Heuristic
 
 # From a batch of observations, and the indices of the envs that returned them, to an action for each.
 ActionFn = Callable[[np.ndarray, np.ndarray], np.ndarray]
+
+
+class TrainingCourses:
+    """The fixed courses on which an agent or its ancestors trained. `sets` holds values of `Config.course`."""
+
+    def __init__(self, sets: Iterable[int | str] = ()) -> None:
+        self.sets = list(sets)
+        parsed = map(parse_courses, self.sets)
+        self._members = [courses if isinstance(courses, range) else frozenset(courses) for courses in parsed]
+
+    def __contains__(self, course: int) -> bool:
+        return any(int(course) in members for members in self._members)
+
+    def select_unseen(self, first_course: int, count: int) -> list[int]:
+        """Return the lowest `count` courses from `first_course` up that are not in the union."""
+        unseen: list[int] = []
+        course = first_course
+        while len(unseen) < count:
+            members = next((members for members in self._members if course in members), None)
+            if members is None:
+                unseen.append(course)
+            course = members.stop if isinstance(members, range) else course + 1
+        return unseen
 
 
 class Actor(Protocol):

@@ -14,15 +14,14 @@ from stable_baselines3.common.utils import ConstantSchedule, get_device
 from flappy_agents.config.base import Config, parse_game_name
 from flappy_agents.config.registry import create_adapter
 from flappy_agents.errors import RunError
-from flappy_agents.inference.actors import ActionFn
-from flappy_agents.inference.lineage import METADATA_KEY, TrainingCourses, get_training_courses
+from flappy_agents.inference.actors import ActionFn, TrainingCourses
 from flappy_agents.inference.paths import PRETRAINED, resolve_checkpoint_path
 from flappy_agents.sb3.adapter import get_policy_space, validate_device
 from flappy_agents.sb3.logits import is_value_based, make_logit_fn
 from flappy_agents.sb3.serializer import get_policy_weights, load_policy_weights
 from flappy_agents.sb3.vec_env import make_vec_env
 from flappy_agents.storage.atomic import atomic_write
-from flappy_agents.storage.checkpoint import SUFFIX, Checkpoint
+from flappy_agents.storage.checkpoint import COURSES_KEY, SUFFIX, Checkpoint
 
 # The attribute in which an exported SB3 model stores the keyword arguments of `Agent`, as JSON values.
 ENV_ATTRIBUTE = "flappy_gym_env"
@@ -47,7 +46,7 @@ def load(agent: str | Path, checkpoint: str = "latest", device: str = "cpu") -> 
         policy = create_adapter(config).create_policy(get_policy_space(space))
     load_policy_weights(policy, source.arrays["policy"])
     policy.to(get_device(validate_device(device))).set_training_mode(False)
-    result = Agent(policy, config.env_id, config.env_kwargs, get_training_courses(source).sets)
+    result = Agent(policy, config.env_id, config.env_kwargs, source.metadata[COURSES_KEY])
     result.config = config
     return result
 
@@ -141,7 +140,7 @@ class Agent:
 
     def export(self, path: str | Path) -> None:
         """Write the current weights as a .safetensors file for `load`, or as a .zip for SB3's own `load`."""
-        path, config, courses = Path(path), self.config, {METADATA_KEY: self.training_courses.sets}
+        path, config, courses = Path(path), self.config, {COURSES_KEY: self.training_courses.sets}
         if config is None or path.suffix not in (SUFFIX, ".zip"):
             raise RunError(f"cannot export to {path.name}: an agent from `load` exports to {SUFFIX} or .zip")
         if path.suffix == SUFFIX:

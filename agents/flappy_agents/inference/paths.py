@@ -1,4 +1,4 @@
-"""From an agent's name or path to its checkpoint file."""
+"""Resolves an agent's name or path to its checkpoint file."""
 
 from pathlib import Path
 
@@ -21,10 +21,8 @@ def resolve_checkpoint_path(agent: str | Path, checkpoint: str = "latest") -> Pa
     if not path.is_file():
         raise RunError(f"{agent} is not a run directory, a checkpoint or a bundled agent ({', '.join(PRETRAINED)})")
     if path.suffix.lower() == ".zip":
-        raise RunError(
-            f"{agent} is an SB3 zip, and opening one runs the pickled code in it. "
-            "If you trust it, eval and watch take --allow-pickle"
-        )
+        message = f"{agent} is an SB3 zip, and opening one runs its pickled code, which needs allow_pickle=True"
+        raise RunError(message, cli_hint="if you trust it, eval and watch take --allow-pickle")
     require_latest(agent, checkpoint)
     return path
 
@@ -32,4 +30,4 @@ def resolve_checkpoint_path(agent: str | Path, checkpoint: str = "latest") -> Pa
 def require_latest(agent: object, checkpoint: str) -> None:
     """Reject a choice of checkpoint for anything but a run directory."""
     if checkpoint != "latest":
-        raise RunError(f"only a run directory has a {checkpoint!r} checkpoint, and {agent} is not one")
+        raise RunError(f"only a run directory has a {checkpoint!r} checkpoint, not {agent}")
