@@ -107,7 +107,7 @@ class Run:
         data = (self.path / log).read_bytes() if (self.path / log).exists() else b""
         return data[: data.rfind(b"\n") + 1]
 
-    def _read_table(self, log: str, columns: Mapping[str, str] | None = None) -> pd.DataFrame:
+    def _read_table(self, log: str, columns: Mapping[str, type] | None = None) -> pd.DataFrame:
         if not (data := self._read_complete_lines(log)):
             return pd.DataFrame({name: np.empty(0, dtype) for name, dtype in (columns or {}).items()})
         try:
