@@ -59,23 +59,19 @@ def get_game_name(env_id: str) -> str:
 
 
 def _open_agent(agent: Any, checkpoint: str, game: str, allow_pickle: bool) -> Any:
-    if isinstance(agent, str | Path):
-        is_run, is_zip = RunDirectory(agent).exists(), Path(agent).suffix.lower() == ".zip"
-        if not is_run and agent in ("random", *get_heuristic_names()):
-            require_latest(agent, checkpoint)
-            return ScriptedActor(str(agent), game)
-        if is_run or not (is_zip and allow_pickle and Path(agent).is_file()):
-            path = resolve_checkpoint_path(agent, checkpoint)  # fails before the slow import of torch
-            from flappy_agents.inference.agent import load
+    is_name = isinstance(agent, str | Path)
+    if not (is_name and RunDirectory(agent).exists()):
+        require_latest(agent, checkpoint)
+        if hasattr(agent, "make_action_fn"):
+            return agent
+        if is_name and agent in ("random", *get_heuristic_names()):
+            return ScriptedActor(agent, game)
+    is_zip = is_name and allow_pickle and Path(agent).suffix.lower() == ".zip" and Path(agent).is_file()
+    path = resolve_checkpoint_path(agent, checkpoint) if is_name and not is_zip else None
+    from flappy_agents.inference.agent import ENV_ATTRIBUTE, Agent, load, load_sb3_zip  # imports torch, slowly
 
-            return load(path)
-    require_latest(agent, checkpoint)
-    if hasattr(agent, "make_action_fn"):
-        return agent
-    from flappy_agents.inference.agent import ENV_ATTRIBUTE, Agent, load_sb3_zip
-
-    if isinstance(agent, str | Path):
-        return load_sb3_zip(Path(agent))
+    if is_name:
+        return load(path) if path else load_sb3_zip(Path(agent))
     if not callable(getattr(agent, "predict", None)):
         raise TypeError(f"agent must be a name, a path, or an object with SB3's predict, not {agent!r}")
     return Agent(agent, **getattr(agent, ENV_ATTRIBUTE, {}))

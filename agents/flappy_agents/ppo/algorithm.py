@@ -80,7 +80,7 @@ class PPO(AdviceMixin, stable_baselines3.PPO):
         self.sample_fraction, self.overlap = sample_fraction, overlap
         self.pending_transitions: Transitions | None = None
         self._running_update: Future[tuple[list[float], int]] | None = None
-        super().__init__(policy, env, *args, _init_setup_model=False, **kwargs)  # type: ignore[arg-type,misc]
+        super().__init__(policy, env, *args, _init_setup_model=False, **kwargs)
         if optimizer == "muon":
             if self.policy_kwargs.get("optimizer_class", Muon) is not Muon:
                 raise ValueError("optimizer='muon' conflicts with optimizer_class in policy_kwargs")
@@ -93,16 +93,13 @@ class PPO(AdviceMixin, stable_baselines3.PPO):
     def _supports_spaces(self) -> bool:
         return self.action_space == spaces.Discrete(2) and isinstance(self.observation_space, spaces.Box)
 
-    @property
-    def _uses_sb3_loops(self) -> bool:
-        return self.rollout_buffer_class is not AdviceRolloutBuffer
-
     def _setup_model(self) -> None:
         validate_fields(PPOConfig, {"sample_fraction": self.sample_fraction, "overlap": self.overlap})
         self._setup_advice()
         is_shared = self.policy_kwargs.get("share_features_extractor", True)
         if self._supports_spaces() and issubclass(self.policy_class, DensePolicy) and is_shared:
             self.rollout_buffer_class = self.rollout_buffer_class or AdviceRolloutBuffer
+        self._uses_sb3_loops = self.rollout_buffer_class is not AdviceRolloutBuffer
         has_extensions = self.sample_fraction < 1 or self.overlap or self.reward_clip or self.heuristic
         if self._uses_sb3_loops and has_extensions:
             raise ValueError(
@@ -241,11 +238,8 @@ class PPO(AdviceMixin, stable_baselines3.PPO):
 
     def get_loss_options(self) -> LossOptions:
         """Return the loss's hyperparameters at the current progress."""
-        clip_range, clip_range_vf = (
-            schedule(self._current_progress_remaining) if callable(schedule) else None
-            for schedule in (self.clip_range, self.clip_range_vf)
-        )
-        assert clip_range is not None
+        schedules: Any = self.clip_range, self.clip_range_vf
+        clip_range, clip_range_vf = (fn and fn(self._current_progress_remaining) for fn in schedules)
         rule = self.rule if self.heuristic is not None and self.advice_mode == "mixing" else None
         return LossOptions(clip_range, clip_range_vf, self.ent_coef, self.vf_coef, rule)
 

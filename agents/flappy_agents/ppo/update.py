@@ -51,12 +51,7 @@ class LossOptions(NamedTuple):
 def get_previous_actions(actions: torch.Tensor, episode_starts: torch.Tensor) -> torch.Tensor:
     """Return each step's previous actions, newest first, or -1 where they precede its episode or the rollout.
 
-    Args:
-        actions: float32 (steps, envs).
-        episode_starts: (steps, envs), nonzero at the first step of an episode.
-
-    Returns:
-        float32 (steps, envs, PREVIOUS_ACTION_COUNT).
+    Both arguments are (steps, envs), and the result is (steps, envs, PREVIOUS_ACTION_COUNT).
     """
     previous_actions = actions.new_full((*actions.shape, PREVIOUS_ACTION_COUNT), -1)
     episode_numbers = episode_starts.cumsum(0)
@@ -69,12 +64,8 @@ def get_previous_actions(actions: torch.Tensor, episode_starts: torch.Tensor) ->
 def sample_by_advantage(transitions: Transitions, quantiles: torch.Tensor) -> Transitions:
     """Draw transitions with a probability that grows with the absolute advantage, and weight them inversely.
 
-    The expected gradient is that of the whole rollout, most of whose advantages are close to 0.
-
-    Args:
-        transitions: A complete rollout.
-        quantiles: float64 in [0, 1), one for each transition to draw. Evenly spaced values with a random offset,
-            in random order, give systematic sampling.
+    The expected gradient is that of the whole rollout, most of whose advantages are close to 0. `quantiles` has a
+    float64 in [0, 1) for each draw. Evenly spaced values with a random offset give systematic sampling.
     """
     priorities = transitions.advantages.abs().double()
     priorities = priorities + (PRIORITY_FLOOR * priorities.mean() + 1e-12)

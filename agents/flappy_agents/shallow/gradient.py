@@ -1,10 +1,24 @@
 """The two factors of each step's gradient: its return, and the weight on its logit."""
 
+from typing import Any, NamedTuple
+
 import numpy as np
 import torch
 
 from flappy_gym.heuristics import mix
 from flappy_gym.kernels.jit import kernel
+
+
+class RolloutBatch(NamedTuple):
+    """A batch of complete episodes. The arrays have an entry for each step, in time order."""
+
+    episodes: np.ndarray
+    logits: np.ndarray
+    advice: np.ndarray
+    actions: np.ndarray
+    rewards: np.ndarray  # clipped and shaped
+    final_infos: list[dict[str, Any]]  # for each episode
+    influence: float  # of mixing
 
 
 def compute_advantages(
@@ -23,19 +37,17 @@ def compute_advantages(
     return values / np.where(deviations > 1e-12, deviations, np.inf)[groups]
 
 
-def compute_logit_gradients(
-    logits: np.ndarray, actions: np.ndarray, advice: np.ndarray, influence: float, rule: str, kind: str
-) -> np.ndarray:
+def compute_logit_gradients(batch: RolloutBatch, rule: str, kind: str) -> np.ndarray:
     """Return the objective's derivative by each step's logit, for a return of 1.
 
     "log-likelihood" is the derivative of the executed action's log-probability under the mixture, which
     without advice is `action - p`. "one-minus-p" is the thesis's `1 - p'`, whichever action was taken.
     """
-    z = torch.tensor(logits, dtype=torch.float64, requires_grad=True)
-    p = mix(torch.sigmoid(z), torch.from_numpy(advice), torch.tensor(influence, dtype=torch.float64), rule)
+    z = torch.tensor(batch.logits, dtype=torch.float64, requires_grad=True)
+    p = mix(torch.sigmoid(z), torch.from_numpy(batch.advice), z.new_tensor(batch.influence), rule)
     if kind == "one-minus-p":
         return (1 - p).detach().numpy()
-    log_likelihood = torch.where(torch.from_numpy(actions), p, 1 - p).log().sum()
+    log_likelihood = torch.where(torch.from_numpy(batch.actions), p, 1 - p).log().sum()
     return torch.autograd.grad(log_likelihood, z)[0].numpy()
 
 

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from gymnasium import spaces
 from stable_baselines3.common.policies import ActorCriticPolicy, BaseModel
-from stable_baselines3.common.torch_layers import FlattenExtractor, NatureCNN, create_mlp
+from stable_baselines3.common.torch_layers import FlattenExtractor, MlpExtractor, NatureCNN, create_mlp
 from stable_baselines3.common.type_aliases import Schedule
 from torch import nn
 
@@ -48,6 +48,7 @@ class ShallowMlpExtractor(nn.Module):
     """SB3's MLP extractor. The actor returns the logit of a flap."""
 
     latent_dim_pi = 1
+    forward = MlpExtractor.forward
 
     def __init__(self, inputs: int, hidden: Sequence[int], activation: str, init: str, critic: bool) -> None:
         super().__init__()
@@ -59,9 +60,6 @@ class ShallowMlpExtractor(nn.Module):
         self.actor = nn.Sequential(*layers[:-1])
         self.critic = nn.Sequential(*create_mlp(inputs, 0, [CRITIC_SIZE])) if critic else None
         self.latent_dim_vf = CRITIC_SIZE if critic else 1
-
-    def forward(self, features: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-        return self.forward_actor(features), self.forward_critic(features)
 
     def forward_actor(self, features: torch.Tensor) -> torch.Tensor:
         return self.actor(features)
@@ -100,10 +98,8 @@ class ShallowPolicy(ActorCriticPolicy):
         **kwargs: Any,
     ) -> None:
         if action_space != spaces.Discrete(2):
-            raise ValueError(
-                f"ShallowPolicy needs Discrete(2) actions, not {action_space}: "
-                "give HeuristicMixing actions='discrete', or give REINFORCE the heuristic"
-            )
+            hint = "give HeuristicMixing actions='discrete', or give REINFORCE the heuristic"
+            raise ValueError(f"ShallowPolicy needs Discrete(2) actions, not {action_space}: {hint}")
         for name, (sb3_default, replacement) in REPLACED_ARGUMENTS.items():
             if (kwargs.get(name) or sb3_default) != sb3_default:
                 raise ValueError(f"ShallowPolicy takes {replacement}, not {name}")

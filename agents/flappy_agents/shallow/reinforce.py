@@ -1,22 +1,22 @@
 """REINFORCE as an SB3 algorithm."""
 
-import time
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
 from gymnasium import spaces
 from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 from stable_baselines3.common.policies import ActorCriticPolicy, BasePolicy
 from stable_baselines3.common.type_aliases import GymEnv, MaybeCallback, Schedule
 
-from flappy_agents.errors import DivergedError, require_finite
+from flappy_agents.errors import require_finite
 from flappy_agents.fields import validate_fields
 from flappy_agents.sb3.advice import AdviceMixin
 from flappy_agents.sb3.vec_env import step_active_envs
 from flappy_agents.shallow.config import ReinforceConfig
 from flappy_agents.shallow.forward_backward import DenseForwardBackward, SparseForwardBackward
-from flappy_agents.shallow.gradient import compute_advantages, compute_logit_gradients
+from flappy_agents.shallow.gradient import RolloutBatch, compute_advantages, compute_logit_gradients
 from flappy_agents.shallow.policy import REPLACED_ARGUMENTS, ShallowCnnPolicy, ShallowPolicy
 from flappy_gym import validation
 from flappy_gym.heuristics import mix
@@ -28,18 +28,6 @@ OPTIMIZERS: dict[str, tuple[type[torch.optim.Optimizer], dict[str, Any]]] = {
 }
 GRADIENT_FIELDS = ("gamma", "log_barrier", "gradient_weight", "returns", "baseline")
 HYPERPARAMETERS = ("games_per_update", "optimizer", "l2", *GRADIENT_FIELDS)
-
-
-class RolloutBatch(NamedTuple):
-    """A batch of complete episodes. The arrays have an entry for each step, in time order."""
-
-    episodes: np.ndarray
-    logits: np.ndarray
-    advice: np.ndarray
-    actions: np.ndarray
-    rewards: np.ndarray  # clipped and shaped
-    final_infos: list[dict[str, Any]]  # for each episode
-    influence: float  # of mixing
 
 
 class REINFORCE(AdviceMixin):
@@ -179,9 +167,7 @@ class REINFORCE(AdviceMixin):
 
     def compute_gradient(self, batch: RolloutBatch) -> None:
         """Set each parameter's `grad` to the loss's gradient: minus the policy gradient, summed over steps."""
-        gradients = compute_logit_gradients(
-            batch.logits, batch.actions, batch.advice, batch.influence, self.rule, self.gradient_weight
-        )
+        gradients = compute_logit_gradients(batch, self.rule, self.gradient_weight)
         gradients *= compute_advantages(batch.rewards, batch.episodes, self.gamma, self.returns, self.baseline)
         if self.log_barrier:
             gradients += self.log_barrier * (0.5 - torch.from_numpy(batch.logits).sigmoid().numpy())
@@ -194,29 +180,20 @@ class REINFORCE(AdviceMixin):
         self._update_learning_rate(self.policy.optimizer)
         previous = {weight: weight.data.clone() for weight in self.policy.parameters() if weight.grad is not None}
         self.policy.optimizer.step()
-        with torch.no_grad():
-            for number, (weight, old) in enumerate(previous.items(), 1):
-                self.norms[f"gradient_norm_{number}"] = float(torch.linalg.vector_norm(weight.grad))
-                self.norms[f"step_norm_{number}"] = float(torch.linalg.vector_norm(weight - old))
-            try:
-                require_finite(*self.norms.values(), update=self._n_updates + 1)
-            except DivergedError:
-                for weight, old in previous.items():
-                    weight.copy_(old)
-                raise
+        for number, (weight, old) in enumerate(previous.items(), 1):
+            self.norms[f"gradient_norm_{number}"] = float(torch.linalg.vector_norm(weight.grad))
+            self.norms[f"step_norm_{number}"] = float(torch.linalg.vector_norm(weight.data - old))
+        if not np.isfinite(list(self.norms.values())).all():
+            for weight, old in previous.items():
+                weight.data.copy_(old)
+        require_finite(*self.norms.values(), update=self._n_updates + 1)
         self._n_updates += 1
         for name, norm in self.norms.items():
             self.logger.record(f"train/{name}", norm)
 
     def dump_logs(self) -> None:
-        seconds = max((time.time_ns() - self.start_time) / 1e9, 1e-9)
-        if self.ep_info_buffer:
-            self.logger.record("rollout/ep_rew_mean", np.mean([episode["r"] for episode in self.ep_info_buffer]))
-            self.logger.record("rollout/ep_len_mean", np.mean([episode["l"] for episode in self.ep_info_buffer]))
         self.logger.record("time/episodes", self._episode_num)
-        self.logger.record("time/fps", int((self.num_timesteps - self._num_timesteps_at_start) / seconds))
-        self.logger.record("time/total_timesteps", self.num_timesteps, exclude="tensorboard")
-        self.logger.dump(self.num_timesteps)
+        OnPolicyAlgorithm.dump_logs(self)  # type: ignore[arg-type]
 
     def _setup_model(self) -> None:
         vars(self).update(validate_fields(ReinforceConfig, {name: getattr(self, name) for name in HYPERPARAMETERS}))

@@ -27,7 +27,10 @@ class SparseDeltaLinear:
 
     def refresh(self) -> None:
         """Reload the weight."""
-        _sum_upward(self._weight.detach().numpy().ravel(), self._width * self._sums.shape[1], self._sums.ravel())
+        weight, sums = self._split_rows(self._weight.detach().numpy()), self._split_rows(self._sums)
+        sums[-1] = weight[-1]
+        for row in reversed(range(len(sums) - 1)):  # several times faster than cumsum
+            np.add(weight[row], sums[row + 1], out=sums[row])
 
     def encode(self, features: np.ndarray, rows: np.ndarray) -> DeltaBatch:
         """Return the deltas of `features[rows]`."""
@@ -52,9 +55,14 @@ class SparseDeltaLinear:
 
     def take_gradient(self) -> torch.Tensor:
         """Return the weight's gradient since the last call."""
-        out = np.empty_like(self._sums)
-        _sum_downward(self._gradient.ravel(), np.zeros(self._width * out.shape[1]), out.ravel())
+        out, total = np.empty_like(self._sums), 0.0
+        for row, gradient in zip(self._split_rows(out), self._split_rows(self._gradient), strict=True):
+            total += gradient
+            row[:], gradient[:] = total, 0
         return torch.from_numpy(out)
+
+    def _split_rows(self, weight: np.ndarray) -> np.ndarray:
+        return weight.reshape(-1, self._width * weight.shape[1])
 
 
 @kernel
@@ -110,25 +118,3 @@ def _accumulate_gradient(batch: DeltaBatch, gradient: np.ndarray, total: np.ndar
             target, delta = total[pixels[entry]], np.float64(deltas[entry])
             for k in range(len(row)):
                 target[k] += delta * row[k]
-
-
-@kernel
-def _sum_upward(weight: np.ndarray, row_stride: int, sums: np.ndarray) -> None:
-    last = len(weight) - row_stride
-    for k in range(last, len(weight)):
-        sums[k] = weight[k]
-    for start in range(last - row_stride, -1, -row_stride):
-        row, source, next_row = sums[start:], weight[start:], sums[start + row_stride :]
-        for k in range(row_stride):
-            row[k] = source[k] + next_row[k]
-
-
-@kernel
-def _sum_downward(gradient: np.ndarray, running: np.ndarray, out: np.ndarray) -> None:
-    """Also clears `gradient`."""
-    for start in range(0, len(gradient), len(running)):
-        source, row = gradient[start:], out[start:]
-        for k in range(len(running)):
-            running[k] += source[k]
-            row[k] = running[k]
-            source[k] = 0
