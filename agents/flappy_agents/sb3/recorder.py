@@ -8,9 +8,8 @@ import torch
 from stable_baselines3.common.callbacks import BaseCallback
 
 from flappy_agents.errors import require_finite
-from flappy_agents.sb3.serializer import get_policy_weights, get_update_count
+from flappy_agents.sb3.serializer import State, get_policy_weights, get_update_count
 from flappy_agents.sb3.vec_env import FlappyVecEnv
-from flappy_agents.storage.checkpoint import Arrays
 from flappy_agents.storage.directory import UPDATES_LOG
 from flappy_agents.storage.logs import RunLogger
 
@@ -33,7 +32,7 @@ class Recorder(BaseCallback):
         super().__init__()
         self.env, self.run_logger = env, run_logger
         self.extreme_scores: dict[str, float] = {}
-        self.unsaved_weights: dict[str, tuple[Arrays, dict[str, Any]]] = {}
+        self.unsaved_weights: dict[str, State] = {}
 
     def get_pending_totals(self) -> tuple[float, float]:
         """Return the total score and return of the episodes in progress."""
@@ -57,7 +56,7 @@ class Recorder(BaseCallback):
             if sign * score >= sign * self.extreme_scores.get(name, score):  # the later of equal scores wins
                 metadata = {"score": score, "games": self.run_logger.episode_count}
                 self.extreme_scores[name] = score
-                self.unsaved_weights[name] = get_policy_weights(policy or self.model.policy), metadata
+                self.unsaved_weights[name] = {"policy": get_policy_weights(policy or self.model.policy)}, metadata
 
     def prepare_checkpoint(self) -> None:
         """Complete any work that the model's state cannot be saved without. It must not change the run."""

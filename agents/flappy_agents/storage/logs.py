@@ -9,18 +9,10 @@ from typing import Any
 import numpy as np
 
 from flappy_agents.errors import RunError
+from flappy_agents.storage import directory
 from flappy_agents.storage.atomic import is_held, retry_while_held
 from flappy_agents.storage.checkpoint import Arrays
-from flappy_agents.storage.directory import (
-    ACTIONS_LOG,
-    EPISODE_COLUMNS,
-    EPISODES_LOG,
-    LOGS,
-    PROGRESS_COLUMNS,
-    PROGRESS_LOG,
-    UPDATES_LOG,
-    RunDirectory,
-)
+from flappy_agents.storage.directory import ACTIONS_LOG, EPISODES_LOG, LOGS, PROGRESS_LOG, UPDATES_LOG, RunDirectory
 
 WINDOW_CRASHES = 10
 
@@ -40,7 +32,7 @@ class RunLogger:
         self._run, self._env_count = run, env_count
         self._sizes = dict.fromkeys(LOGS, 0)
         self._buffers = {name: bytearray() for name in LOGS}
-        self.append(EPISODES_LOG, f"{','.join(EPISODE_COLUMNS)}\n".encode())
+        self.append(EPISODES_LOG, f"{','.join(directory.EPISODE_COLUMNS)}\n".encode())
         self.episode_count = self.progress_steps = 0
         self.score_per_crash = 0.0
         self._totals = [0.0, 0.0, 0.0]  # crashes, score and return of all logged episodes
@@ -55,9 +47,7 @@ class RunLogger:
         """Buffer `data` for `log`."""
         self._buffers[log] += data
 
-    def add_episodes(
-        self, infos: Sequence[Mapping[str, Any]], total_steps: int, actions: Iterable[str] = ()
-    ) -> None:
+    def add_episodes(self, infos: Sequence[dict[str, Any]], total_steps: int, actions: Iterable[str] = ()) -> None:
         """Log complete episodes from their final infos. `actions` has a string of digits for each."""
         for info in infos:
             self.episode_count += 1
@@ -81,7 +71,7 @@ class RunLogger:
         self.score_per_crash, return_per_crash = self.advance_window(PROGRESS_LOG, pending_totals)
         self.progress_steps = total_steps
         row = (total_steps, seconds, self.episode_count, self.score_per_crash, return_per_crash)
-        self.add_row(PROGRESS_LOG, dict(zip(PROGRESS_COLUMNS, row, strict=True)))
+        self.add_row(PROGRESS_LOG, dict(zip(directory.PROGRESS_COLUMNS, row, strict=True)))
 
     def advance_window(self, log: str, pending_totals: Sequence[float]) -> list[float]:
         """Return the score and return per crash since `log`'s last call, or over at least `WINDOW_CRASHES` crashes.

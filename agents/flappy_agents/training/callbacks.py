@@ -46,7 +46,11 @@ class StopTraining(Exception):
 
 
 class CheckpointCallback(BaseCallback):
-    """Runs between updates, when the training state is consistent."""
+    """Runs between updates, when the training state is consistent.
+
+    Attributes:
+        unsaved_copy: Checkpoints that are newer than the files, to be saved after an exception in a rollout.
+    """
 
     def __init__(
         self, state: TrainingState, signals: Sequence[int], on_progress: Callable[[Progress], None] | None
@@ -55,12 +59,7 @@ class CheckpointCallback(BaseCallback):
         self._state, self._signals, self._on_progress = state, signals, on_progress
         self._next_save_time = self._next_report_time = 0.0
         self._start_time, self._copy_seconds = time.monotonic(), 0.0
-        self._recent_checkpoints: dict[str, Checkpoint] | None = None
-
-    def save_recent_state(self) -> None:
-        """After an exception in a rollout, save the last copy of the state if it is newer than the files."""
-        if self._recent_checkpoints:
-            self._state.save_checkpoints(self._recent_checkpoints)
+        self.unsaved_copy: dict[str, Checkpoint] | None = None
 
     def _on_step(self) -> bool:
         return True
@@ -78,8 +77,8 @@ class CheckpointCallback(BaseCallback):
         elif now >= self._next_save_time:
             self._save_state(PERIODIC_SAVE_TIMEOUT)
         elif self._copy_seconds <= COPY_SECONDS + COPY_FRACTION * (now - self._start_time):
-            self._recent_checkpoints = None  # frees its memory first
-            self._recent_checkpoints = state.copy_checkpoints()
+            self.unsaved_copy = None  # frees its memory first
+            self.unsaved_copy = state.create_checkpoints(should_copy=True)
             self._copy_seconds += time.monotonic() - now
         if fraction >= 1 and steps > logger.progress_steps:
             self._add_progress_row()  # after the checkpoint, so that a lengthened run drops this row
@@ -101,8 +100,8 @@ class CheckpointCallback(BaseCallback):
         state.logger.add_progress(state.steps, round(state.seconds, 3), state.recorder.get_pending_totals())
 
     def _save_state(self, timeout: float) -> None:
-        self._recent_checkpoints = None
-        self._state.save_checkpoints(timeout=timeout)
+        self.unsaved_copy = None
+        self._state.save_checkpoints(self._state.create_checkpoints(), timeout)
         self._next_save_time = time.monotonic() + self._state.config.checkpoint_seconds
 
 

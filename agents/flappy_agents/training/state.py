@@ -3,6 +3,7 @@
 import copy
 import math
 import time
+from typing import Any
 
 import numpy as np
 from stable_baselines3.common.logger import Logger
@@ -92,22 +93,12 @@ class TrainingState:
         self.recorder.extreme_scores, self._courses = metadata[LOGS_KEY]["extremes"], metadata[COURSES_KEY]
         self._start_time = time.monotonic() - metadata["seconds"]
 
-    def copy_checkpoints(self) -> dict[str, Checkpoint]:
-        """Return the checkpoints that `save_checkpoints` would write now, as a deep copy."""
-        self.recorder.prepare_checkpoint()
-        checkpoints = self._create_checkpoints()
-        latest = checkpoints["latest"]
-        return checkpoints | {"latest": Checkpoint(self.config, copy.deepcopy(latest.arrays), latest.metadata)}
-
-    def save_checkpoints(self, checkpoints: dict[str, Checkpoint] | None = None, timeout: float = math.inf) -> None:
-        """Write the logs, and by default the current checkpoints.
+    def save_checkpoints(self, checkpoints: dict[str, Checkpoint], timeout: float = math.inf) -> None:
+        """Write the logs, and the result of `create_checkpoints`.
 
         A checkpoint that another process holds for `timeout` seconds, and those after it, wait for the next call.
         """
-        if checkpoints is None:
-            self.recorder.prepare_checkpoint()
         self.logger.flush(durable=True)
-        checkpoints = checkpoints or self._create_checkpoints()
         weights = checkpoints["latest"].arrays["policy"].values()
         require_finite(*(np.abs(array).max(initial=0) for array in weights), update=get_update_count(self.model))
         for name, checkpoint in checkpoints.items():
@@ -119,17 +110,22 @@ class TrainingState:
                 raise
             self.recorder.unsaved_weights.pop(name, None)
 
-    def _create_checkpoints(self) -> dict[str, Checkpoint]:
-        """Return the latest checkpoint, which may share memory with the model, and the others that have changed."""
+    def create_checkpoints(self, should_copy: bool = False) -> dict[str, Checkpoint]:
+        """Return the latest checkpoint, which by default shares the model's memory, and any other that changed."""
+        self.recorder.prepare_checkpoint()
         arrays, metadata = self._serializer.state_dict()
+        if should_copy:
+            arrays = copy.deepcopy(arrays)
+        else:
+            self.logger.flush()
         arrays["logs"], logs = self.logger.state_dict()
         logs["extremes"] = self.recorder.extreme_scores
         metadata |= self.recorder.state_dict() | {LOGS_KEY: copy.deepcopy(logs), "seconds": self.seconds}
-        weights = self.recorder.unsaved_weights | ({} if self.steps else {"initial": (arrays["policy"], {})})
-        contents = {name: ({"policy": policy}, scores) for name, (policy, scores) in weights.items()}
+        unscored: Any = {"policy": arrays["policy"]}, {}
+        contents = self.recorder.unsaved_weights | ({} if self.steps else {"initial": unscored})
         contents["latest"] = arrays, metadata
         if not self.recorder.extreme_scores:
-            contents |= dict.fromkeys(("best", "worst"), ({"policy": arrays["policy"]}, {}))
+            contents |= {"best": unscored, "worst": unscored}
         return {
             name: Checkpoint(self.config, groups, values | {COURSES_KEY: self._courses})
             for name, (groups, values) in contents.items()

@@ -111,7 +111,8 @@ def _run_training(state: TrainingState, checkpointer: CheckpointCallback) -> Non
         message = f"{error}: lower the learning rate. {state.run.path} keeps its last finite checkpoint"
         raise DivergedError(message) from None
     except BaseException:
-        checkpointer.save_recent_state()
+        if checkpointer.unsaved_copy:
+            state.save_checkpoints(checkpointer.unsaved_copy)
         raise
 
 
