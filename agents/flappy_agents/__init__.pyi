@@ -1,6 +1,6 @@
+from .config.base import AlgorithmSpec as AlgorithmSpec
 from .config.base import Config as Config
 from .config.registry import PRESETS as PRESETS
-from .config.registry import AlgorithmSpec as AlgorithmSpec
 from .config.registry import register_algorithm as register_algorithm
 from .dqn.algorithm import TunedDQN as TunedDQN
 from .dqn.buffer import FrameReplayBuffer as FrameReplayBuffer

@@ -18,8 +18,8 @@ TINY_A2C = {"steps": 800, "n_envs": 4, "eval_games": 3, "eval_ticks": 200, "devi
 
 
 def unregister_a2c():
-    registry._ALGORITHMS.pop("a2c", None)
-    registry._PRESETS.pop("flappy-a2c", None)
+    registry.ALGORITHMS.pop("a2c", None)
+    registry.PRESETS.pop("flappy-a2c", None)
 
 
 @pytest.fixture
@@ -29,7 +29,7 @@ def a2c():
     unregister_a2c()
 
 
-@pytest.mark.parametrize("name", list(registry.get_algorithms()))
+@pytest.mark.parametrize("name", list(registry.ALGORITHMS))
 @pytest.mark.parametrize("observation", ["pixels", "state"])
 def test_registered_algorithm_trains_and_loads(tmp_path, name, observation):
     preset = next(config for config in PRESETS.values() if config.algorithm == name)

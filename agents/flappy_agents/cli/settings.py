@@ -10,7 +10,7 @@ from pathlib import Path
 
 from flappy_agents.cli.values import format_type, get_alternatives, is_collection, parse_value
 from flappy_agents.config.base import Config
-from flappy_agents.config.registry import DEFAULT_PRESET, PRESETS, get_algorithms
+from flappy_agents.config.registry import ALGORITHMS, DEFAULT_PRESET, PRESETS
 from flappy_agents.fields import format_value
 
 _PREFIX = "setting:"  # separates the settings from a command's own flags in the namespace
@@ -25,7 +25,7 @@ def get_setting_types(config_class: type[Config]) -> dict[str, object]:
 def add_setting_flags(parser: argparse.ArgumentParser) -> None:
     """Add the flags of all algorithms. They keep their text until the config, and so their type, is known."""
     annotations: dict[str, list[object]] = {}
-    for algorithm in get_algorithms().values():
+    for algorithm in ALGORITHMS.values():
         for name, annotation in get_setting_types(algorithm.config_class).items():
             annotations.setdefault(name, []).append(annotation)
     group = parser.add_argument_group("settings")

@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Annotated, Any, ClassVar, Literal, Self
 
@@ -255,6 +255,21 @@ class AdviceConfig(Config):
                 raise RunError(
                     f"{name}={value!r} is canceled by reward_clip={self.reward_clip}: set reward_clip to None"
                 )
+
+
+@dataclass(frozen=True)
+class AlgorithmSpec:
+    """What run directories, sweeps, evaluation and reports need from an SB3 algorithm.
+
+    Attributes:
+        config_class: A frozen dataclass derived from `Config`. Its `algorithm` is the registered name.
+        adapter_class: A subclass of `AlgorithmAdapter`, or "module:Class" to import it on first use.
+        presets: Named configs for `flappy-gym train PRESET`.
+    """
+
+    config_class: type[Config]
+    adapter_class: Callable[[Any], Any] | str
+    presets: Mapping[str, Config] = field(default_factory=dict)
 
 
 def apply_overrides[C: Config](base: C, overrides: Mapping[str, Any]) -> C:

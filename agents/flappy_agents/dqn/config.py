@@ -5,8 +5,7 @@ from typing import Annotated, ClassVar
 
 from annotated_types import Interval
 
-from flappy_agents.config.base import AdviceConfig
-from flappy_agents.config.registry import AlgorithmSpec
+from flappy_agents.config.base import AdviceConfig, AlgorithmSpec
 from flappy_agents.fields import NonNegativeFloat, NonNegativeInt, PositiveInt, UnitInterval
 
 MIN_EPSILON = 1e-6

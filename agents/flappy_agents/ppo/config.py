@@ -5,8 +5,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from annotated_types import Interval, MaxLen
 
-from flappy_agents.config.base import AdviceConfig, parse_game_name
-from flappy_agents.config.registry import AlgorithmSpec
+from flappy_agents.config.base import AdviceConfig, AlgorithmSpec, parse_game_name
 from flappy_agents.fields import NonNegativeFloat, PositiveFloat, PositiveInt, UnitInterval
 
 LayerSize = Annotated[int, Interval(ge=1, le=8192)]

@@ -5,8 +5,7 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from annotated_types import MinLen
 
-from flappy_agents.config.base import AdviceConfig
-from flappy_agents.config.registry import AlgorithmSpec
+from flappy_agents.config.base import AdviceConfig, AlgorithmSpec
 from flappy_agents.fields import NonNegativeFloat, PositiveInt
 
 

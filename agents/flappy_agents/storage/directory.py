@@ -12,7 +12,7 @@ from typing import Any
 import filelock
 
 from flappy_agents.config.base import Config, apply_overrides
-from flappy_agents.config.registry import get_algorithm, get_preset, get_presets
+from flappy_agents.config.registry import PRESETS, get_algorithm, get_preset
 from flappy_agents.errors import RunError, prefix_errors
 from flappy_agents.storage import migrations
 from flappy_agents.storage.atomic import read_json, to_extended_path, write_json
@@ -143,7 +143,7 @@ def read_config_file(path: Path) -> Config:
     with prefix_errors(path):
         settings = migrations.migrate_config(content)
         preset = settings.get("preset")
-        has_unregistered_preset = preset not in list(get_presets()) and settings.keys() >= _COMPLETE_CONFIG_KEYS
+        has_unregistered_preset = preset not in list(PRESETS) and settings.keys() >= _COMPLETE_CONFIG_KEYS
         base = None if preset is None or has_unregistered_preset else get_preset(str(preset))
         algorithm = settings.pop("algorithm", base and base.algorithm)
         if base and base.algorithm != algorithm:
