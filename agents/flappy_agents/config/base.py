@@ -179,17 +179,6 @@ class Config:
         """Return the fraction of the run that is complete, from 0 to 1."""
         return min(max(steps / (self.steps or math.inf), episodes / (self.games or math.inf)), 1)
 
-    def compute_learning_rate(self, steps: int) -> float:
-        """Return the learning rate after `steps` env steps. It does not depend on the run's length."""
-        return interpolate(self.learning_rate, self.final_learning_rate, steps / self.decay_steps)
-
-    def compute_pipe_gap(self, steps: int) -> int | None:
-        """Return the curriculum's gap after `steps` env steps, or None if there is no curriculum."""
-        if self.initial_pipe_gap is None:
-            return None
-        final_gap = self.pipe_gap or games.get_game(self.game).options["pipe_gap"].default
-        return round(interpolate(self.initial_pipe_gap, final_gap, steps / self.pipe_gap_steps))
-
     def to_dict(self) -> dict[str, Any]:
         """Return the content of config.json. An inactive setting has its default, so that a copy is valid."""
         inactive = self.get_inactive_settings().keys() - {"preprocess"}
@@ -252,9 +241,7 @@ class AdviceConfig(Config):
             is_inherited = (value, self.reward_clip) == (getattr(base, name), getattr(base, "reward_clip", None))
             is_canceled = not low <= value <= high or value == min(max(default, low), high)
             if is_canceled and value != default and not is_inherited:
-                raise RunError(
-                    f"{name}={value!r} is canceled by reward_clip={self.reward_clip}: set reward_clip to None"
-                )
+                raise RunError(f"{name}={value!r} is canceled by reward_clip={low, high}: set reward_clip to None")
 
 
 @dataclass(frozen=True)

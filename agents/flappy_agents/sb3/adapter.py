@@ -53,16 +53,12 @@ class AlgorithmAdapter[C: Config](ABC):
     def create_policy(self, observation_space: spaces.Box) -> BasePolicy:
         """Return an untrained policy for inference, which has no optimizer."""
         policy_class, kwargs = self.get_policy_spec(observation_space)
-        kwargs = kwargs | {"optimizer_class": skip_optimizer}
+        kwargs = kwargs | {"optimizer_class": lambda *_, **__: None}  # a torch optimizer imports many modules
         return policy_class(observation_space, spaces.Discrete(2), ConstantSchedule(0), **kwargs)
 
     def create_stock_model(self, policy: Any, env: FlappyVecEnv) -> BaseAlgorithm:
         """Return a model with `policy`'s weights whose class is SB3's own, to be saved as a zip."""
         raise RunError(f"{self.config.algorithm} cannot be exported as a zip: use .safetensors")
-
-
-def skip_optimizer(*_args: object, **_kwargs: object) -> None:
-    """Replace `optimizer_class` for inference. Constructing a torch optimizer imports many modules."""
 
 
 def validate_device(name: str) -> str:

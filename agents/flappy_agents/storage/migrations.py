@@ -23,9 +23,7 @@ def migrate_config(content: Any) -> dict[str, Any]:
     if type(version) is not int or version < 1:
         raise RunError(f"format_version must be a positive integer, not {version!r}")
     if version > FORMAT_VERSION:
-        raise RunError(
-            f"format version {version} is newer than this release's {FORMAT_VERSION}: upgrade flappy-gym"
-        )
+        raise RunError(f"format version {version} is newer than {FORMAT_VERSION}: upgrade flappy-gym")
     if version == 1 and settings.get("game") == "Pixelcopter":
         # Format 1 stored FlappyBird's gap and theme for both games.
         settings["theme"] = "fixed"

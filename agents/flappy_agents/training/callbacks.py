@@ -66,12 +66,11 @@ class CheckpointCallback(BaseCallback):
 
     def _on_rollout_start(self) -> None:
         state, now = self._state, time.monotonic()
-        steps, logger = state.steps, state.logger
+        steps, logger, fraction = state.steps, state.logger, state.fraction_complete
         state.apply_curriculum(steps)
-        fraction = state.fraction_complete
         should_stop = fraction >= 1 or bool(self._signals)
         if steps - logger.progress_steps > min(PROGRESS_FRACTION * steps, MAX_PROGRESS_STEPS):
-            self._add_progress_row()
+            logger.add_progress(steps, state.seconds, state.recorder.get_pending_totals())
         if should_stop:
             self._save_state(math.inf)
         elif now >= self._next_save_time:
@@ -80,8 +79,8 @@ class CheckpointCallback(BaseCallback):
             self.unsaved_copy = None  # frees its memory first
             self.unsaved_copy = state.create_checkpoints(should_copy=True)
             self._copy_seconds += time.monotonic() - now
-        if fraction >= 1 and steps > logger.progress_steps:
-            self._add_progress_row()  # after the checkpoint, so that a lengthened run drops this row
+        if fraction >= 1 and steps > logger.progress_steps:  # after the checkpoint, so a lengthened run drops it
+            logger.add_progress(steps, state.seconds, state.recorder.get_pending_totals())
         if should_stop or now >= self._next_report_time:
             self._next_report_time = now + REPORT_SECONDS
             logger.flush()
@@ -94,10 +93,6 @@ class CheckpointCallback(BaseCallback):
                 raise
         if should_stop:
             raise StopTraining
-
-    def _add_progress_row(self) -> None:
-        state = self._state
-        state.logger.add_progress(state.steps, round(state.seconds, 3), state.recorder.get_pending_totals())
 
     def _save_state(self, timeout: float) -> None:
         self.unsaved_copy = None

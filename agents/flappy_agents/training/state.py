@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from stable_baselines3.common.logger import Logger
 
-from flappy_agents.config.base import Config
+from flappy_agents.config.base import Config, interpolate
 from flappy_agents.config.registry import create_adapter
 from flappy_agents.errors import RunError, require_finite
 from flappy_agents.inference.paths import resolve_checkpoint_path
@@ -29,11 +29,12 @@ class TrainingState:
         adapter: AlgorithmAdapter[Config] = create_adapter(config)
         self.env = adapter.create_env()
         policy_class, policy_kwargs = adapter.get_policy_spec(get_policy_space(self.env.observation_space))  # type: ignore[arg-type]
+        learning_rates = config.learning_rate, config.final_learning_rate
         self.model = adapter.create_model(
             policy=policy_class,
             policy_kwargs=policy_kwargs,
             env=self.env,
-            learning_rate=lambda _: config.compute_learning_rate(self.steps),
+            learning_rate=lambda _: interpolate(*learning_rates, self.steps / config.decay_steps),
             gamma=config.gamma,
             seed=config.seed,
             device=config.device,
@@ -45,7 +46,7 @@ class TrainingState:
         self.recorder = adapter.recorder_class(self.env, self.logger)
         self._serializer = adapter.serializer_class(self.model, self.env)
         self._courses = [] if config.course is None else [config.course]
-        self._start_time = time.monotonic()
+        self._start_time, self._final_pipe_gap = time.monotonic(), config.get_active_settings().get("pipe_gap")
         self.apply_curriculum(0)
 
     @property
@@ -56,7 +57,7 @@ class TrainingState:
     @property
     def seconds(self) -> float:
         """Training time so far, summed over resumes."""
-        return time.monotonic() - self._start_time
+        return round(time.monotonic() - self._start_time, 3)
 
     @property
     def fraction_complete(self) -> float:
@@ -65,12 +66,13 @@ class TrainingState:
 
     def get_totals(self) -> dict[str, float]:
         """Return the "training" entry of evaluation.json."""
-        return {"steps": self.steps, "games": self.logger.episode_count, "seconds": round(self.seconds, 3)}
+        return {"steps": self.steps, "games": self.logger.episode_count, "seconds": self.seconds}
 
     def apply_curriculum(self, steps: int) -> None:
         """Set the gap of each env's next episode."""
-        if (gap := self.config.compute_pipe_gap(steps)) is not None:
-            self.env.unwrapped_envs.pipe_gap = gap
+        if (config := self.config).initial_pipe_gap is not None:
+            gap = interpolate(config.initial_pipe_gap, self._final_pipe_gap, steps / config.pipe_gap_steps)
+            self.env.unwrapped_envs.pipe_gap = round(gap)
 
     def load_initial_weights(self, agent: str) -> None:
         """Take another agent's weights, and its training courses."""

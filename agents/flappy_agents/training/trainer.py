@@ -64,13 +64,11 @@ def train(
         else:
             run.require_unused()
         needs_training = state.fraction_complete < 1 or not run.is_finished()
-        totals = state.get_totals()
         with _catch_signals([*STOP_SIGNALS, *stop_signals]) as signals:
             if needs_training:
                 run.initialize(config)
                 _run_training(state, CheckpointCallback(state, signals, on_progress))
-                totals = state.get_totals()
-            summary = _evaluate_run(state, signals) | {"training": totals}
+            summary = {"training": state.get_totals()} | _evaluate_run(state, signals)
         if needs_training:
             state.logger.close()  # all is saved, so a signal may now end a wait for a held file
         write_json(run.evaluation_file, summary)
