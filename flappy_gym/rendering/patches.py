@@ -20,14 +20,14 @@ from flappy_gym.rendering.rasterizer import draw_sprites, find_grid_line, is_val
 from flappy_gym.rendering.resampling import Filter, Rectangle, compute_taps, resize_rectangle
 from flappy_gym.rendering.view import View
 
-# The cache is cleared when either is full. Pages are committed as they are used. FlappyBird at 84 by 84 needs
-# about 60,000 patches and 26 MB.
-CACHE_BYTES = 32 * 2**20
-TABLE_BITS = 18
+# The cache is cleared when either is full. Pages are committed as they are used, and the table's size quadruples
+# when it first fills. FlappyBird at 84 by 84 needs about 45,000 patches and 16 MB, and four times that if "varied".
+CACHE_BYTES = 128 * 2**20
+TABLE_BITS = 20
 MIN_INPUT_PIXELS = 4096  # drawing and resizing a smaller frame costs less than the lookups
 MAX_OUTPUT_PIXELS = 2**17
 
-# The hash table of (key, offset) pairs, the patches, and the counts of used bytes and used slots.
+# The hash table of (key, offset) pairs, the patches, and the counts of used bytes, used slots and slots.
 type Cache = tuple[np.ndarray, np.ndarray, np.ndarray]
 # The last four are a background, a draw list, and buffers for a frame at full size and for one row in float32.
 type Scene = tuple[Grid, Sprites, Filter, np.ndarray, np.ndarray, np.ndarray, np.ndarray]
@@ -51,7 +51,8 @@ def create_workspace(properties: GameProperties, view: View) -> tuple:
     atlas, backgrounds = build_atlas(properties, view), np.stack(load_sprite_sheet(properties).backgrounds)
     rows, columns = map(compute_taps, (len(view.rows), len(view.columns)), view.size, strict=True)
     images = atlas.grid, atlas.sprites, atlas.backgrounds, view(backgrounds).reshape(len(backgrounds), -1)
-    cache = np.zeros((1 << TABLE_BITS, 2), np.int64), np.empty(CACHE_BYTES, np.uint8), np.zeros(2, np.int64)
+    table = np.zeros((1 << TABLE_BITS, 2), np.int64)
+    cache = table, np.empty(CACHE_BYTES, np.uint8), np.array([0, 0, len(table) // 4])
     frame, line = np.empty_like(atlas.backgrounds[0]), np.empty(len(view.columns) * 3, np.float32)
     return images, (rows, columns, atlas.grid[6], 0.5), cache, frame, line, np.empty((MAX_SPRITES, 4), np.int64)
 
@@ -85,18 +86,18 @@ def _find_patch(cache: Cache, background: int, draw_list: np.ndarray, k: int, si
     key = background << 12 | draw_list[k, 0]
     for position in (draw_list[k, 1], draw_list[k, 2], min(draw_list[k, 3], MAX_SCREEN_SIDE)):
         key = key << 14 | position + 2 * MAX_SCREEN_SIDE
-    if usage[0] + size > len(patches) or 2 * usage[1] >= len(table):
-        usage[0] = usage[1] = 0
+    if usage[0] + size > len(patches) or 2 * usage[1] >= usage[2]:
+        usage[0], usage[1], usage[2] = 0, 0, len(table)
         for slot in range(len(table)):
             table[slot, 0] = 0
-    slot = int(np.int64(np.uint64(key) * SPLITMIX64_INCREMENT >> np.uint64(32))) & len(table) - 1
+    slot = int(np.int64(np.uint64(key) * SPLITMIX64_INCREMENT >> np.uint64(32))) & usage[2] - 1
     while table[slot, 0] != key:
         if table[slot, 0] == 0:
             table[slot, 0], table[slot, 1] = key, usage[0]
             usage[0] += size
             usage[1] += 1
             return table[slot, 1], True
-        slot = slot + 1 & len(table) - 1
+        slot = slot + 1 & usage[2] - 1
     return table[slot, 1], False
 
 

@@ -39,9 +39,12 @@ def resize(frames: np.ndarray, height: int, width: int) -> np.ndarray:
     channel_count, rounding = math.prod(frames.shape[3:]), 0.5 if frames.dtype.kind in "iu" else 0.0
     area_filter = rows, columns, channel_count, rounding
     factor, remainder = divmod(frames.shape[2], width)
+    is_unrolled = channel_count == 1 and not remainder and factor <= MAX_UNROLLED_FACTOR
 
     def resize_chunk(out: np.ndarray, frames: np.ndarray) -> None:
-        if channel_count == 1 and not remainder and factor <= MAX_UNROLLED_FACTOR:
+        if is_unrolled and frames.dtype == np.uint8 and frames.shape[1] == height and factor != 6:
+            _average_columns(frames.ravel(), tuple(range(factor)), out.ravel())
+        elif is_unrolled:
             lines = np.empty(height * frames.shape[2], np.float32)
             _resize_by_factor(frames.ravel(), rows, tuple(columns[1][0]), rounding, lines, out.ravel())
         else:
@@ -119,3 +122,14 @@ def _resize_by_factor(
             for k in range(len(weights)):
                 total += weights[0] * lines[j * len(weights) + k]
             pixels[j] = total
+
+
+@kernel
+def _average_columns(frames: np.ndarray, offsets: tuple[int, ...], out: np.ndarray) -> None:
+    """Like `_resize_by_factor`, in integers. That is exact for a power of two, and an odd factor has no ties."""
+    factor = len(offsets)
+    for j in range(len(out)):
+        total = np.uint16(factor // 2)
+        for k in range(factor):
+            total = np.uint16(total + frames[j * factor + k])
+        out[j] = total // np.uint16(factor)

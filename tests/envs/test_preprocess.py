@@ -210,6 +210,13 @@ def test_fused_resize_equals_resizing_the_screen(color, data):
     assert_fused_resize_is_exact("FlappyBird", steps, theme="varied")
 
 
+@pytest.mark.parametrize("factor", [2, 3, 6, 7, 8])
+def test_resizing_only_the_width_equals_the_general_kernel(factor):
+    frames = np.random.default_rng(0).integers(256, size=(50, 9, 11 * factor), dtype=np.uint8)
+    # Doubling the rows selects the float32 kernel, and averaging equal rows is exact.
+    assert_same(Resize(9, 11)(frames), Resize(9, 11)(frames.repeat(2, 1)))
+
+
 def test_fused_resize_is_exact_for_adjacent_sprites():
     assert_fused_resize_is_exact("Pixelcopter", "Grayscale(), Resize(31, 45)", 40, width=200, height=130)
 
