@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 import stable_baselines3
 import torch
-from helpers import assert_same
+from helpers import assert_same, run_python
 from stable_baselines3.common.buffers import RolloutBuffer
 from stable_baselines3.common.callbacks import BaseCallback, CheckpointCallback, EvalCallback
 from stable_baselines3.common.evaluation import evaluate_policy
@@ -393,3 +393,16 @@ def test_callbacks_see_what_sb3_provides():
     assert inspectors[0].description == inspectors[1].description
     assert actual.logger.name_to_value.keys() == expected.logger.name_to_value.keys()
     assert_same(get_weights(actual), get_weights(make_model(clip_range_vf=1).learn(256)))
+
+
+def test_muon_does_not_import_the_compiler():
+    script = """
+import sys, torch
+from flappy_agents.ppo.muon import Muon
+layer = torch.nn.Linear(16, 16)
+optimizer = Muon(layer.parameters())
+layer(torch.ones(16)).sum().backward()
+optimizer.step()
+print(len(optimizer.state_dict()["state"]), "torch._dynamo" in sys.modules)
+"""
+    assert run_python("-c", script).stdout.split() == ["2", "False"]

@@ -1,6 +1,8 @@
 """The `flappy-gym` command."""
 
 import argparse
+import atexit
+import gc
 import importlib
 import io
 import sys
@@ -42,6 +44,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         The exit status: 0, 1 after an error, or 128 plus the number of the signal that stopped the command.
     """
     arguments = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    atexit.register(gc.freeze)  # collecting torch's objects would delay the exit by half a second
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # on Windows a pipe's encoding lacks most characters
     try:

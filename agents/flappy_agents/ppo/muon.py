@@ -1,5 +1,6 @@
 """Muon in float32, with Adam for the parameters that Muon does not suit."""
 
+import inspect
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -45,6 +46,10 @@ class Muon(torch.optim.Optimizer):
         momentum: Muon's Nesterov momentum.
         weight_decay: Decoupled weight decay of the matrices, per unit of Muon's learning rate.
     """
+
+    # torch wraps these only to hide them from its compiler, which takes a second to import.
+    add_param_group = inspect.unwrap(torch.optim.Optimizer.add_param_group)
+    state_dict = inspect.unwrap(torch.optim.Optimizer.state_dict)
 
     def __init__(
         self,
