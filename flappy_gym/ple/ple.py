@@ -208,7 +208,12 @@ class Display:
         Raises:
             SystemExit: If the user has closed the window, as in PLE.
         """
-        window = self._window or self._open_window(game)
+        if (window := self._window) is None:
+            from flappy_gym.rendering.window import Window, pygame
+
+            window = self._window = Window(type(game).__name__, (game.height, game.width), fps=0)
+            if window.is_open and pygame.display.get_surface() is None:
+                pygame.display.set_mode((1, 1), pygame.HIDDEN)  # or a script's pygame.display.update() would raise
         if not window.is_open or time.perf_counter() < self._next_refresh_time:
             return False
         keys = window.show(game._render(is_transposed=False))
@@ -224,11 +229,3 @@ class Display:
 
     def __reduce__(self) -> tuple[type[Display], tuple[()]]:
         return Display, ()
-
-    def _open_window(self, game: Game) -> Window:
-        from flappy_gym.rendering.window import Window, pygame
-
-        self._window = Window(type(game).__name__, (game.height, game.width), fps=0)
-        if self._window.is_open and pygame.display.get_surface() is None:
-            pygame.display.set_mode((1, 1), pygame.HIDDEN)  # or a script's own pygame.display.update() would raise
-        return self._window

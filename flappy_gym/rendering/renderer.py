@@ -9,7 +9,7 @@ from flappy_gym.games import GameProperties, GameSpec
 from flappy_gym.games.rules import MAX_SPRITES, get_kernel
 from flappy_gym.kernels.parallel import parallel_apply
 from flappy_gym.rendering import patches
-from flappy_gym.rendering.atlas import build_atlas, load_sprite_sheet
+from flappy_gym.rendering.atlas import build_atlas
 from flappy_gym.rendering.rasterizer import draw_frames
 from flappy_gym.rendering.resampling import resize
 from flappy_gym.rendering.view import View
@@ -39,7 +39,10 @@ class Renderer:
 
         def run_kernel(records: np.ndarray, images: tuple, out: np.ndarray, indices: np.ndarray) -> None:
             if not kernel(records, indices, self._theme, images, np.empty((MAX_SPRITES, 4), np.int64), out.ravel()):
-                raise self._make_draw_list_error()
+                raise IndexError(
+                    f"{self._game.name}'s build_draw_list must use background indices below {len(atlas[1])}, "
+                    f"sprite indices below {len(atlas[3][2])}, and at most {MAX_SPRITES} sprites"
+                )
 
         def draw(records: np.ndarray, indices: np.ndarray) -> np.ndarray:
             frames = np.empty((len(indices), height, width, *channels), np.uint8)
@@ -60,10 +63,3 @@ class Renderer:
             return out
 
         return draw_patches
-
-    def _make_draw_list_error(self) -> IndexError:
-        sheet = load_sprite_sheet(self._properties)
-        return IndexError(
-            f"{self._game.name}'s build_draw_list must use background indices below {len(sheet.backgrounds)}, "
-            f"sprite indices below {len(sheet.sprites)}, and at most {MAX_SPRITES} sprites"
-        )

@@ -86,7 +86,8 @@ class Window:
             window.destroy()
 
     def _create_handles(self) -> None:
-        _discard_stale_handles()
+        for window in list(_WINDOWS):  # find stale handles before a new SDL window can reuse a freed address
+            window._has_valid_handles()
         pygame.display.init()
         self._window = pygame.Window(self._title, self._size)
         _WINDOWS.add(self)
@@ -108,12 +109,6 @@ class Window:
 def _discard_all_handles() -> None:
     for window in list(_WINDOWS):
         window._discard_handles()
-
-
-def _discard_stale_handles() -> None:
-    """Find them before a new SDL window can reuse the address of a freed one."""
-    for window in list(_WINDOWS):
-        window._has_valid_handles()
 
 
 def _dispatch_events() -> None:
