@@ -267,10 +267,9 @@ def apply_overrides[C: Config](base: C, overrides: Mapping[str, Any]) -> C:
 
 def parse_game_name(name: str) -> str:
     """Return the registered game that `name` spells in any case."""
-    names = list(games.get_game_names())
-    for game in sorted(names, key=lambda game: game != name):
-        if game.lower() == name.lower():
-            return game
+    names = games.get_game_names()
+    if matches := [game for game in names if game.lower() == name.lower()]:
+        return name if name in matches else matches[0]
     raise RunError(f"game must be one of {', '.join(names)}, not {name!r}", "load a plugin's game with --plugin")
 
 

@@ -51,10 +51,8 @@ def get_preset(name: str) -> Config:
 
 
 def get_default_preset(game: str | None = None) -> str:
-    """Return the name of the default algorithm's first preset for `game`, or else `DEFAULT_PRESET`."""
-    default = get_preset(DEFAULT_PRESET)
-    key = default.algorithm, (game or default.game).lower()
-    matches = (name for name, config in PRESETS.items() if (config.algorithm, config.game.lower()) == key)
+    """Return the name of the first preset for `game`, or else `DEFAULT_PRESET`."""
+    matches = (name for name, config in PRESETS.items() if config.game.lower() == str(game).lower())
     return next(matches, DEFAULT_PRESET)
 
 

@@ -1,5 +1,6 @@
 """How a config becomes an SB3 policy and model."""
 
+import re
 from abc import ABC, abstractmethod
 from typing import Any, ClassVar
 
@@ -63,12 +64,10 @@ class AlgorithmAdapter[C: Config](ABC):
 
 def validate_device(name: str) -> str:
     """Return `name` if it is "auto", "cpu" or a CUDA device that exists."""
-    if name not in ("auto", "cpu"):
-        kind, separator, index = name.partition(":")
-        if kind != "cuda" or (separator and not index.isdecimal()):
-            raise RunError(f"device must be auto, cpu, cuda or cuda:INDEX, not {name!r}")
-        if int(index or 0) >= (count := torch.cuda.device_count()):
-            raise RunError(f"device is {name!r}, but torch finds {count or 'no'} CUDA device{'s' * (count > 1)}")
+    if not (match := re.fullmatch(r"auto|cpu|(cuda)(?::(\d+))?", name)):
+        raise RunError(f"device must be auto, cpu, cuda or cuda:INDEX, not {name!r}")
+    if match[1] and int(match[2] or 0) >= (count := torch.cuda.device_count()):
+        raise RunError(f"device is {name!r}, but torch finds {count or 'no'} CUDA device{'s' * (count > 1)}")
     return name
 
 

@@ -8,7 +8,7 @@ import torch
 from stable_baselines3.common.callbacks import BaseCallback
 
 from flappy_agents.errors import require_finite
-from flappy_agents.sb3.serializer import State, get_policy_weights, get_update_count
+from flappy_agents.sb3.serializer import State, get_policy_weights
 from flappy_agents.sb3.vec_env import FlappyVecEnv
 from flappy_agents.storage.directory import UPDATES_LOG
 from flappy_agents.storage.logs import RunLogger
@@ -41,7 +41,7 @@ class Recorder(BaseCallback):
     def log_update(self, metrics: Mapping[str, float]) -> None:
         """Write a row of updates.csv, and dump the model's logger to TensorBoard."""
         model = self.model
-        counts = {"update": get_update_count(model), "games": self.run_logger.episode_count}
+        counts = {"update": model._n_updates, "games": self.run_logger.episode_count}
         self.run_logger.add_row(UPDATES_LOG, {**counts, "total_steps": model.num_timesteps, **metrics})
         model.dump_logs()
 
@@ -94,7 +94,7 @@ class StepRecorder(Recorder):
     def _on_rollout_start(self) -> None:
         values = self.logger.name_to_value
         self._loss = float(values.get("train/loss", values.get("train/policy_loss", self._loss)))
-        require_finite(self._loss, update=get_update_count(self.model))
+        require_finite(self._loss, update=self.model._n_updates)
 
     def _on_step(self) -> bool:
         for actions, action in zip(self._actions, self.locals["actions"].tolist(), strict=True):

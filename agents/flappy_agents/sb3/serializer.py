@@ -1,8 +1,4 @@
-"""Saving and restoring an SB3 model without pickle.
-
-This is the only module that accesses SB3's private attributes from outside a subclass.
-tests/agents/test_sb3_state.py checks that they still exist and mean the same.
-"""
+"""Saving and restoring an SB3 model without pickle. A test checks the private attributes that it uses."""
 
 import numbers
 from collections import deque
@@ -11,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from stable_baselines3.common.base_class import BaseAlgorithm
 
 from flappy_agents.sb3.vec_env import FlappyVecEnv
 from flappy_agents.storage.checkpoint import Arrays
@@ -20,11 +15,6 @@ from flappy_agents.storage.checkpoint import Arrays
 COUNTERS = ("num_timesteps", "_n_updates", "_episode_num", "_n_calls", "exploration_rate")
 
 State = tuple[dict[str, Arrays], dict[str, Any]]
-
-
-def get_update_count(model: BaseAlgorithm) -> int:
-    """Return the number of updates that `model` has made."""
-    return model._n_updates
 
 
 def get_policy_weights(policy: torch.nn.Module) -> Arrays:

@@ -8,6 +8,7 @@ import os
 import shutil
 import sys
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator
 from pathlib import Path, PureWindowsPath
 from typing import Any
@@ -81,12 +82,10 @@ def read_json(path: Path) -> Any:
     """Read a JSON file, and reject a key that is set twice."""
 
     def build_object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        result: dict[str, Any] = {}
-        for name, value in pairs:
-            if name in result:
+        for name, count in Counter(name for name, _ in pairs).items():
+            if count > 1:
                 raise ValueError(f"{name!r} is set twice")
-            result[name] = value
-        return result
+        return dict(pairs)
 
     try:
         return json.loads(path.read_bytes(), object_pairs_hook=build_object)

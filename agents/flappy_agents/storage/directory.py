@@ -132,7 +132,8 @@ class RunDirectory:
         versions = {name: importlib.metadata.version(name) for name in PACKAGES}
         write_json(self.versions_file, {"python": platform.python_version()} | versions)
         self._checkpoints.mkdir(exist_ok=True)
-        migrations.migrate_directory(self.path)
+        for path in [*self._checkpoints.glob(".tmp??????"), *self._checkpoints.glob(f".partial-*{SUFFIX}")]:
+            path.unlink()
 
 
 def read_config_file(path: Path) -> Config:

@@ -122,8 +122,7 @@ class RunLogger:
         for log, size in self._sizes.items():
             if (file_size := self._get_file_size(log)) < size:
                 if log in (EPISODES_LOG, ACTIONS_LOG, UPDATES_LOG):
-                    path = self._run.path / log
-                    raise RunError(f"{path} is corrupt: it is shorter than when the last checkpoint was written")
+                    raise RunError(f"{self._run.path / log} is corrupt: it is shorter than at the last checkpoint")
                 self._sizes[log] = file_size  # deleting a curve loses no state
 
     def _get_file_size(self, log: str) -> int:

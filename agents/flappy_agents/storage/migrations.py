@@ -75,12 +75,6 @@ def _trace_training_courses(header: Any, read_header: Callable[[Path], Any]) -> 
     return [course for course in courses if course is not None]
 
 
-def migrate_directory(path: Path) -> None:
-    """Remove the temporary files that a killed process of format 1 left in a run directory."""
-    for temporary_file in [*path.glob("checkpoints/.tmp??????"), *path.glob("checkpoints/.partial-*.safetensors")]:
-        temporary_file.unlink()
-
-
 def migrate_evaluation(evaluation: dict[str, Any], stored_config: Any) -> dict[str, Any] | None:
     """Return the content of evaluation.json in the current format, or None if the run was lengthened since."""
     config, totals = parse_stored_config(stored_config), evaluation.get("training")

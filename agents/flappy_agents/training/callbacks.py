@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.callbacks import EventCallback
 from stable_baselines3.common.logger import KVWriter
 from tensorboard.compat.proto import event_pb2, summary_pb2
 from tensorboard.summary.writer.record_writer import RecordWriter
@@ -45,7 +45,7 @@ class StopTraining(Exception):
     """Returning False from `_on_step` exits before `_store_transition`, so a replay buffer would miss a step."""
 
 
-class CheckpointCallback(BaseCallback):
+class CheckpointCallback(EventCallback):
     """Runs between updates, when the training state is consistent.
 
     Attributes:
@@ -60,9 +60,6 @@ class CheckpointCallback(BaseCallback):
         self._next_save_time = self._next_report_time = 0.0
         self._start_time, self._copy_seconds = time.monotonic(), 0.0
         self.unsaved_copy: dict[str, Checkpoint] | None = None
-
-    def _on_step(self) -> bool:
-        return True
 
     def _on_rollout_start(self) -> None:
         state, now = self._state, time.monotonic()

@@ -13,7 +13,7 @@ from flappy_agents.config.registry import create_adapter
 from flappy_agents.errors import RunError, require_finite
 from flappy_agents.inference.paths import resolve_checkpoint_path
 from flappy_agents.sb3.adapter import AlgorithmAdapter, get_policy_space, validate_device
-from flappy_agents.sb3.serializer import get_policy_weights, get_update_count, load_policy_weights
+from flappy_agents.sb3.serializer import get_policy_weights, load_policy_weights
 from flappy_agents.storage.atomic import is_held
 from flappy_agents.storage.checkpoint import COURSES_KEY, LOGS_KEY, Checkpoint
 from flappy_agents.storage.directory import RunDirectory
@@ -102,7 +102,7 @@ class TrainingState:
         """
         self.logger.flush(durable=True)
         weights = checkpoints["latest"].arrays["policy"].values()
-        require_finite(*(np.abs(array).max(initial=0) for array in weights), update=get_update_count(self.model))
+        require_finite(*(np.abs(array).max(initial=0) for array in weights), update=self.model._n_updates)
         for name, checkpoint in checkpoints.items():
             try:
                 checkpoint.write(path := self.run.get_checkpoint_path(name), timeout)
