@@ -6,10 +6,12 @@ pixel is changed in all frames of a stack and in all colors at once.
 """
 
 import contextlib
+import functools
 from collections.abc import Callable
 
 import numpy as np
 import torch
+from scipy.ndimage import convolve
 from scipy.special import expit
 
 from flappy_agents.analysis.inputs import compute_pixel_edges, find_image_axes
@@ -38,12 +40,7 @@ def saliency(agent: object, observation: np.ndarray) -> np.ndarray:
     Raises:
         ValueError: If the agent is a heuristic, or `observation` is not one of its images.
     """
-
-    def blur(images: np.ndarray) -> np.ndarray:
-        padded = np.pad(images, [(0, 0)] * (images.ndim - 2) + [(1, 1), (1, 1)])
-        rows = padded[..., :-2, :] + padded[..., 2:, :] + 2 * padded[..., 1:-1, :]
-        return (rows[..., :-2] + rows[..., 2:] + 2 * rows[..., 1:-1]) / 16
-
+    blur = functools.partial(convolve, weights=np.outer([1, 2, 1], [1, 2, 1]) / 16, mode="constant", axes=(-2, -1))
     return _compute_scores(_resolve_model(agent), np.asarray(observation), blur)
 
 
@@ -72,7 +69,11 @@ def _compute_scores(
     shape = agent.policy.observation_space.shape if agent.policy else observation.shape
     if not 2 <= observation.ndim <= 4 or sorted(observation.shape) != sorted(shape):
         raise RunError(f"observation must be one of the agent's images, not an array of shape {observation.shape}")
-    axes = find_image_axes(observation.shape, _get_image_size(agent) if observation.ndim > 2 else None)
+    image_size = None
+    if agent.env_id and observation.ndim > 2:
+        with contextlib.closing(make_env(agent)) as env:
+            image_size = tuple(len(edges) - 1 for edges in compute_pixel_edges(env))
+    axes = find_image_axes(observation.shape, image_size)
 
     def view_images(array: np.ndarray) -> np.ndarray:
         return np.moveaxis(array, axes, (-2, -1))
@@ -93,15 +94,6 @@ def _compute_scores(
         before, after = compute_logits(agent, original, perturbed, indices[is_changed])
         scores[is_changed] = 0.5 * (expit(before.astype(float)) - expit(after.astype(float))) ** 2
     return scores
-
-
-def _get_image_size(agent: Agent) -> tuple[int, ...] | None:
-    if not agent.env_id:
-        return None
-    with contextlib.closing(make_env(agent)) as env:
-        if not env.pixels:
-            raise RunError(f"a map needs an agent that observes pixels, and this one plays {agent.env_id}")
-        return tuple(len(edges) - 1 for edges in compute_pixel_edges(env))
 
 
 def _compute_logits(

@@ -153,7 +153,8 @@ def group_runs(runs: Iterable[Run]) -> dict[str, list[Run]]:
     seeds_by_config: dict[str, dict[int, Run]] = {}
     for run in runs:
         seeds = seeds_by_config.setdefault(json.dumps(run.settings, sort_keys=True, default=repr), {})
-        seeds[run.config.seed] = max(seeds.get(run.config.seed, run), run, key=_get_completeness)
+        duplicates = seeds.get(run.config.seed, run), run
+        seeds[run.config.seed] = max(duplicates, key=lambda r: (bool(r.evaluation), r.directory.read_progress()))
     groups = [list(seeds.values()) for seeds in seeds_by_config.values()]
     group_counts = Counter(parent for group in groups for parent in {run.path.parent for run in group})
     named_groups = {}
@@ -164,7 +165,3 @@ def group_runs(runs: Iterable[Run]) -> dict[str, list[Run]]:
         else:
             named_groups[", ".join(run.name for run in group)] = group
     return named_groups
-
-
-def _get_completeness(run: Run) -> tuple[bool, tuple[int, int]]:
-    return run.evaluation is not None, run.directory.read_progress()

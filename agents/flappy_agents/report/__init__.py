@@ -41,7 +41,7 @@ def write_report(directories: Sequence[str | Path], out: str | Path) -> Path:
 
     comparison = sections.draw_comparison(groups)
     thesis_figures = sections.draw_running_rewards(running_rewards)
-    best_figures = sections.draw_best_run(groups, best_run) if best_run else []
+    best_figures = list(sections.draw_best_run(groups, best_run)) if best_run else []
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__), autoescape=True, undefined=jinja2.StrictUndefined
     )

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from flappy_agents import analysis
 from flappy_agents.analysis import Run, figures
 from flappy_agents.analysis.inputs import SAMPLE_TICK
-from flappy_agents.inference.agent import Agent, load
+from flappy_agents.inference.agent import load
 from flappy_agents.inference.evaluation import evaluate
 from flappy_agents.report.tables import Groups, RunningRewards
 from flappy_agents.shallow.policy import ShallowPolicy
@@ -47,20 +47,17 @@ def draw_running_rewards(running_rewards: RunningRewards) -> list[ReportFigure]:
     return [_to_png("running-reward", "Running reward", caption, figure)]
 
 
-def draw_best_run(groups: Groups, run: Run) -> list[ReportFigure]:
-    agents = {name: load(run.path, name) for name in CHECKPOINT_ORDER if run.has_checkpoint(name)}
-    return [*_record_agent(run, agents["best"]), *_draw_episodes(groups, run), *_draw_networks(run, agents)]
+def draw_best_run(groups: Groups, run: Run) -> Iterator[ReportFigure]:
+    if get_game(run.config.game).build_draw_list:
+        with tempfile.TemporaryDirectory() as directory:
+            record_video(run.path, path := Path(directory, "agent.gif"), VIDEO_SECONDS, checkpoint="best")
+            yield ReportFigure(path.name, "Video", "The best checkpoint, on unseen courses.", path.read_bytes())
+    yield from _draw_episodes(groups, run)
+    yield from _draw_networks(run)
 
 
 def _to_png(name: str, title: str, caption: str, figure: figures.Plot) -> ReportFigure:
     return ReportFigure(f"{name}.png", title, caption, figure.encode_png())
-
-
-def _record_agent(run: Run, agent: Agent) -> Iterator[ReportFigure]:
-    if get_game(run.config.game).build_draw_list:
-        with tempfile.TemporaryDirectory() as directory:
-            record_video(agent, path := Path(directory, "agent.gif"), VIDEO_SECONDS)
-            yield ReportFigure(path.name, "Video", "The best checkpoint, on unseen courses.", path.read_bytes())
 
 
 def _draw_episodes(groups: Groups, run: Run) -> Iterator[ReportFigure]:
@@ -95,7 +92,8 @@ def _evaluate_random_baseline(run: Run, env_kwargs: Mapping[str, Any]) -> dict[s
     return {"steps": result.steps.mean(), "return": result.returns.mean()}
 
 
-def _draw_networks(run: Run, agents: Mapping[str, Agent]) -> Iterator[ReportFigure]:
+def _draw_networks(run: Run) -> Iterator[ReportFigure]:
+    agents = {name: load(run.path, name) for name in CHECKPOINT_ORDER if run.has_checkpoint(name)}
     best = agents["best"]
     if run.config.observation == "pixels":
         stages = figures.stages(analysis.preprocessing_stages(best))

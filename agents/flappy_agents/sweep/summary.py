@@ -52,8 +52,8 @@ def write_summary(sweep_directory: str | Path) -> list[Row]:
     varied = _find_varied_settings([(directory.path.parent.name, config) for directory, config, _ in runs])
     rows: list[Row] = []
     for directory, config, results in runs:
-        active_settings = config.get_active_settings()
-        settings = {name: _convert_setting(active_settings.get(name)) for name in varied}
+        settings = {name: config.get_active_settings().get(name) for name in varied}
+        settings |= {k: format_value(value) for k, value in settings.items() if isinstance(value, tuple | dict)}
         # `steps` and `games` are results as well as settings.
         settings = {f"{name}_setting" if name in results else name: value for name, value in settings.items()}
         rows.append({"run": "/".join(directory.path.parts[-2:]), **settings, "seed": config.seed, **results})
@@ -93,10 +93,6 @@ def _read_results(directory: RunDirectory) -> Row:
         "score_per_crash": evaluation.get("score_per_crash", {}).get("value"),
         "truncated": evaluation.get("truncated"),
     }
-
-
-def _convert_setting(value: object) -> str | float | None:
-    return value if value is None or isinstance(value, int | float) else format_value(value)
 
 
 def _escape_cell(value: str | float | None) -> str | float | None:

@@ -12,13 +12,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter
 from numpy.typing import ArrayLike
 
-from flappy_agents.analysis.curves import (
-    MIN_INTERVAL_SEEDS,
-    Exploration,
-    collapse,
-    compute_bin_means,
-    compute_seed_interval,
-)
+from flappy_agents.analysis.curves import Exploration, collapse, compute_bin_means, compute_seed_interval
 from flappy_agents.analysis.figures.layout import Plot, add_legend, create_panels, label_panel
 
 POINT_COUNT = 100
@@ -27,7 +21,6 @@ LOG_SCALE_LENGTH_RATIO = 20  # of the longest run to the shortest
 LINE_STYLES: Final = ("solid", "dashed", "dotted", "dashdot")
 X_LABELS = {"total_steps": "env steps", "seconds": "wall time (s)"}
 Y_LABELS = {"score": "training score per crash", "return": "training return per crash"}
-MAX_POINTS = 1000
 
 
 def learning_curves(groups: Mapping[str, Sequence[pd.DataFrame]]) -> Plot:
@@ -108,10 +101,10 @@ def running_rewards(groups: Mapping[str, Sequence[np.ndarray]]) -> Plot:
     figure, panels = create_panels(len(groups), column_count, (max(4, 8 / column_count), 3))
     for panel, (name, curves) in zip(panels, groups.items(), strict=True):
         for curve in curves:
-            x, result = _downsample_indices(len(curve)), collapse(curve)
-            panel.plot(x, curve[x], color="0.55", linewidth=0.7)
+            result = collapse(curve)
+            panel.plot(curve, color="0.55", linewidth=0.7)
             panel.plot(result.episode, result.peak, "v", color="C3", markersize=5, zorder=3)
-        x = _downsample_indices(min(map(len, curves)))
+        x = np.arange(min(map(len, curves)))
         _plot_confidence_band(panel, x, np.stack([curve[x] for curve in curves]))
         label_panel(panel, name, "blocks of 20 episodes", "running reward").set_ylim(bottom=0)
     return figure
@@ -138,7 +131,7 @@ def game_curves(
             length = min(map(len, columns))
             x, means = compute_bin_means([column[:length] for column in columns])
             lines.append(line := _plot_confidence_band(panel, x, means))
-            if len(means) < MIN_INTERVAL_SEEDS:
+            if compute_seed_interval(means) is None:
                 panel.plot(x, means.T, color=line.get_color(), alpha=0.3, linewidth=0.7)
         lines.append(panel.axhline(random_baseline[key], color="0.3", linestyle=":"))
         label_panel(panel, "", f"{phase} episode", label)
@@ -153,8 +146,7 @@ def exploration_curve(result: Exploration) -> Plot:
         result: The result of `exploration`.
     """
     figure, (panel,) = create_panels(1, 1, (7, 3.2))
-    x = _downsample_indices(len(result.distinct))
-    panel.plot(x + 1, result.distinct[x])
+    panel.plot(np.arange(len(result.distinct)) + 1, result.distinct)
     panel.axvline(result.games_to_90, color="C3", linestyle=":")
     title = f"{result.share:.1%} of episodes are distinct; 90% of those by episode {result.games_to_90:,}"
     label_panel(panel, title, "episodes", f"distinct first {result.length} actions")
@@ -174,10 +166,6 @@ def gradient_norms(updates: pd.DataFrame) -> Plot:
         label_panel(panel, f"{stage} the optimizer", "update", f"{kind} norm").set_yscale("log")
     panels[0].legend(fontsize="small")
     return figure
-
-
-def _downsample_indices(length: int) -> np.ndarray:
-    return np.linspace(0, length - 1, min(length, MAX_POINTS)).astype(int)
 
 
 def _plot_confidence_band(panel: Axes, x: np.ndarray, seeds: np.ndarray) -> Line2D:
