@@ -78,7 +78,7 @@ class PleEngine(Engine):
         for i, index in enumerate(indices):
             # PLE raises if the copter crashed far off the screen. The native state then stays.
             with contextlib.suppress(IndexError):
-                states[i] = self._adapters[index].get_state()
+                states[i] = list(self._adapters[index].game.getGameState().values())
         return states
 
     def render(self, indices: np.ndarray, view: View) -> np.ndarray:
@@ -112,9 +112,9 @@ class GameAdapter(ABC):
         self._load_game(options)
 
     @property
-    @abstractmethod
     def score(self) -> int:
         """The number of pipes or blocks passed."""
+        return int(self.game.getScore())
 
     def reset(self, course: int, options: Mapping[str, int]) -> None:
         if options != self._options:
@@ -122,22 +122,19 @@ class GameAdapter(ABC):
         self._course = course
         self._sample_counts.clear()
         self._actions.clear()
-        self._game.init()
+        self.game.init()
         self._finish_reset()
 
     def tick(self, action: int) -> tuple[int, bool]:
         """Advance one tick. Return the number of positive rewards, and whether the episode has terminated."""
-        previous_count = self._game.getScore()
+        previous_count = self.game.getScore()
         self._actions.append(action)
-        self._game.step(1000.0 / self._options["fps"])
-        return int(self._game.getScore() - previous_count), self._game.game_over()
-
-    def get_state(self) -> list[float]:
-        return list(self._game.getGameState().values())
+        self.game.step(1000.0 / self._options["fps"])
+        return int(self.game.getScore() - previous_count), self.game.game_over()
 
     def get_frame(self) -> np.ndarray:
-        pixels = bytearray(pygame.image.tobytes(self._game.screen, "RGB"))
-        return np.frombuffer(pixels, np.uint8).reshape(self._game.height, self._game.width, 3)
+        pixels = bytearray(pygame.image.tobytes(self.game.screen, "RGB"))
+        return np.frombuffer(pixels, np.uint8).reshape(self.game.height, self.game.width, 3)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Surfaces cannot be pickled, so a copy replays the episode."""
@@ -151,7 +148,7 @@ class GameAdapter(ABC):
 
     def _load_game(self, options: Mapping[str, int]) -> None:
         self._options = options
-        self._game = game = self._create_game()
+        self.game = game = self._create_game()
         game.setRNG(self)
         game.adjustRewards({"loss": 0.0})  # PLE's score is then the number of positive rewards
         game.screen = pygame.Surface(game.getScreenDims(), depth=32)
@@ -175,10 +172,6 @@ class GameAdapter(ABC):
 
 
 class FlappyBirdAdapter(GameAdapter):
-    @property
-    def score(self) -> int:
-        return int(self._game.getScore())
-
     def random_integers(self, low: int, high: int) -> int:
         return low + int(self._sample_uniform(TOP_STREAM) * (high - low + 1))
 
@@ -196,10 +189,10 @@ class FlappyBirdAdapter(GameAdapter):
 
     def _apply_action(self) -> None:
         if self._actions[-1]:
-            self._game.player.flap()
+            self.game.player.flap()
 
     def _finish_reset(self) -> None:
-        screen, player, backdrop = self._game.screen, self._game.player, self._game.backdrop
+        screen, player, backdrop = self.game.screen, self.game.player, self.game.backdrop
         player.vel = backdrop.x = 0
         player.rect.center = player.pos_x, player.pos_y
         if THEMES[self._theme] == "black":
@@ -226,10 +219,10 @@ class PixelcopterAdapter(GameAdapter):
         return Pixelcopter(self._options["width"], self._options["height"])
 
     def _apply_action(self) -> None:
-        self._game.is_climbing = bool(self._actions[-1])
+        self.game.is_climbing = bool(self._actions[-1])
 
     def _finish_reset(self) -> None:
-        game = self._game
+        game = self.game
         game.screen.fill(0)
         for group in (game.player_group, game.block_group, game.terrain_group):
             group.draw(game.screen)

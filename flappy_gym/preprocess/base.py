@@ -45,9 +45,7 @@ class HistoryOp:
 class TemporalStep(ABC):
     """A function of each env's last `depth` frames, which a `Pipeline` keeps in a ring buffer."""
 
-    @property
-    @abstractmethod
-    def depth(self) -> int: ...
+    depth: int
 
     @abstractmethod
     def space(self, space: Box) -> Box: ...

@@ -34,17 +34,13 @@ def bind_palette(step: AnyStep, game: GameSpec, options: Mapping[str, object] | 
     """Give the game's palette to a `Binarise` that has none."""
     if not isinstance(step, Binarise) or step.palette or step.allow_blended:
         return step
-    return dataclasses.replace(step, palette=game.palette or _infer_palette(game, options))
-
-
-def _infer_palette(game: GameSpec, options: Mapping[str, object] | None) -> Palette:
+    if game.palette:
+        return dataclasses.replace(step, palette=game.palette)
     backgrounds = load_sprite_sheet(game.get_properties(options)).backgrounds if game.build_draw_list else ()
     colors = np.unique(np.reshape(backgrounds, (-1, 3)) @ [1 << 16, 1 << 8, 1])
     if len(colors) > MAX_PALETTE_COLORS:
-        raise ValueError(
-            f"Binarise needs {game.name} to set palette: its backgrounds have over {MAX_PALETTE_COLORS} colors"
-        )
-    return Palette(background=tuple(colors.tolist()))
+        raise ValueError(f"Binarise needs {game.name} to set palette, for its {len(colors)} background colors")
+    return dataclasses.replace(step, palette=Palette(background=tuple(colors.tolist())))
 
 
 def fuse_leading_transforms(steps: Sequence[AnyStep], screen: Box) -> tuple[View, Box, Sequence[AnyStep]]:
@@ -57,14 +53,11 @@ def fuse_leading_transforms(steps: Sequence[AnyStep], screen: Box) -> tuple[View
         if isinstance(step, ColorStep):
             view = view._replace(color=step)
         elif isinstance(step, Selection):
-            rows, columns = step.slices
-            view = View(_normalize_range(view.rows[rows]), _normalize_range(view.columns[columns]), view.color)
+            # The atlas stores each sprite once for each unit of the stride, so a single line gets a stride of 1.
+            axes = view.rows[step.slices[0]], view.columns[step.slices[1]]
+            rows, columns = (axis if len(axis) > 1 else range(axis.start, axis.start + 1) for axis in axes)
+            view = View(rows, columns, view.color)
     return view, space, ()
-
-
-def _normalize_range(selection: range) -> range:
-    """The atlas stores each sprite once for each unit of the step, so a single line gets a step of 1."""
-    return selection if len(selection) > 1 else range(selection.start, selection.start + 1)
 
 
 def compute_spaces(steps: Sequence[AnyStep], space: Box, num_envs: int, bytes_per_env: int = 0) -> list[Box]:
@@ -96,10 +89,7 @@ class Pipeline:
                 history = np.zeros((num_envs, step.depth, *space.shape), space.dtype), np.zeros(num_envs, np.int64)
             self._stages.append((step, history, None if type(step) in _BUILT_IN_TYPES else output_space))
         self.space = spaces[-1]
-
-    @property
-    def history(self) -> list[np.ndarray]:
-        return [array for _, history, _ in self._stages for array in history]
+        self.history = [array for _, history, _ in self._stages for array in history]
 
     def __call__(self, frames: np.ndarray, indices: np.ndarray, ops: np.ndarray) -> np.ndarray:
         """Process `frames[i]` for env `indices[i]`. `ops` holds a uint8 `HistoryOp` for each."""

@@ -26,13 +26,10 @@ class Stack(TemporalStep):
     """
 
     frames: int = 4
+    depth = property(lambda self: self.frames)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "frames", validation.validate_int("Stack's frames", self.frames, 1, MAX_STACK))
-
-    @property
-    def depth(self) -> int:
-        return self.frames
 
     def space(self, space: Box) -> Box:
         low, high = (np.stack([bound] * self.frames) for bound in (space.low, space.high))

@@ -13,25 +13,6 @@ MIN_SIDE, MIN_FPS, MAX_FPS = 48, 15, 150
 
 def configure(width: int, height: int, fps: int) -> GameProperties:
     geometry = compute_geometry(width, height, fps)
-    state_low, state_high = zip(*_compute_state_bounds(geometry), strict=True)
-    # The named pipelines keep 48 to 95 rows and columns. The copter is larger than these strides.
-    strides = height // DEFAULT_SIDE, width // DEFAULT_SIDE
-    subsample = f"Subsample{strides}, " if strides != (1, 1) else ""
-    return GameProperties(
-        state_low=[math.floor(bound) for bound in state_low],
-        state_high=[math.ceil(bound) for bound in state_high],
-        ticks_per_second=fps,
-        screen_shape=(height, width),
-        load_sprites=functools.partial(scene.draw_sprites, geometry),
-        pipelines={
-            "dqn": f"{subsample}Grayscale(), Stack(4)",
-            "difference": f"{subsample}Binarise(), Difference()",
-        },
-    )
-
-
-def _compute_state_bounds(geometry: Geometry) -> list[tuple[float, float]]:
-    """Return the range of each element of the state vector, terminal ticks included."""
     # Under acceleration a, the speed after a distance d is at most sqrt(2ad), and the terminal tick adds a.
     distance = geometry.max_y - geometry.min_y
     max_climb, max_fall = (
@@ -42,7 +23,7 @@ def _compute_state_bounds(geometry: Geometry) -> list[tuple[float, float]]:
     min_slab_y, max_slab_y = (int(geometry.height / 2 + sign * geometry.cave_amplitude) for sign in (-1, 1))
     min_block_y, max_block_y = geometry.min_block_y, geometry.min_block_y + geometry.block_y_range - 1
     radius = geometry.cave_radius
-    return [
+    bounds = [
         (min_y, max_y),
         (-max_climb, max_fall),
         (min_y - max_slab_y + radius, max_y - min_slab_y + radius),
@@ -51,6 +32,20 @@ def _compute_state_bounds(geometry: Geometry) -> list[tuple[float, float]]:
         (min_block_y, max_block_y),
         (min_block_y + geometry.block_height, max_block_y + geometry.block_height),
     ]
+    # The named pipelines keep 48 to 95 rows and columns. The copter is larger than these strides.
+    strides = height // DEFAULT_SIDE, width // DEFAULT_SIDE
+    subsample = f"Subsample{strides}, " if strides != (1, 1) else ""
+    return GameProperties(
+        state_low=[math.floor(bound) for bound, _ in bounds],
+        state_high=[math.ceil(bound) for _, bound in bounds],
+        ticks_per_second=fps,
+        screen_shape=(height, width),
+        load_sprites=functools.partial(scene.draw_sprites, geometry),
+        pipelines={
+            "dqn": f"{subsample}Grayscale(), Stack(4)",
+            "difference": f"{subsample}Binarise(), Difference()",
+        },
+    )
 
 
 GAME = GameSpec(
