@@ -73,11 +73,10 @@ class DQNAdapter(AlgorithmAdapter[DQNConfig]):
 
     def create_model(self, **kwargs: Any) -> DQN:
         config, env = self.config, kwargs["env"]
-        extensions = {
-            name: value
-            for name in (*EXTENSION_FIELDS, *ADVICE_FIELDS)
-            if (value := getattr(config, name)) != getattr(DQNConfig, name)
-        }
+        size = config.batch_size * 32 * spaces.flatdim(env.observation_space)  # eight float32 copies of each input
+        resources.require_memory(f"a batch of {config.batch_size:,} transitions", size)
+        settings = {name: getattr(config, name) for name in (*EXTENSION_FIELDS, *ADVICE_FIELDS)}
+        extensions = {name: value for name, value in settings.items() if value != getattr(DQNConfig, name)}
         model = (TunedDQN if extensions or config.priority else DQN)(
             buffer_size=config.buffer_size,
             replay_buffer_class=self._select_buffer_class(env),
@@ -111,8 +110,7 @@ class DQNAdapter(AlgorithmAdapter[DQNConfig]):
     def _select_buffer_class(self, env: FlappyVecEnv) -> type[PrioritizedReplayBuffer]:
         space: Any = env.observation_space
         steps = env.unwrapped_envs.preprocess_steps
-        is_transposed = get_policy_space(space) is not space
-        if steps and isinstance(steps[-1], Stack) and not is_transposed:
+        if steps and isinstance(steps[-1], Stack) and get_policy_space(space) is space:  # not transposed
             return FrameReplayBuffer
         size = self.config.buffer_size
         resources.require_memory(f"a replay buffer of {size:,} transitions", size * (2 * space.low.nbytes + 20))

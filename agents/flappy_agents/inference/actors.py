@@ -1,7 +1,6 @@
 """The `Actor` protocol, and its implementation for heuristics and the uniform random policy."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 import gymnasium
@@ -49,16 +48,11 @@ class Actor(Protocol):
         """Return the policy for one episode in each of `env`'s envs. `seed` fixes its random draws."""
 
 
-@dataclass
 class ScriptedActor:
     """A heuristic that does not flap where it has no advice, or "random", the uniform random policy."""
 
-    heuristic: Heuristic
-    game: str = "FlappyBird"
-    env_kwargs: dict[str, Any] = field(default_factory=dict)
-
-    def __post_init__(self) -> None:
-        self.env_id = f"{self.game}State-v0"
+    def __init__(self, heuristic: Heuristic, game: str = "FlappyBird", env_kwargs: dict | None = None) -> None:
+        self.heuristic, self.env_id, self.env_kwargs = heuristic, f"{game}State-v0", env_kwargs or {}
         self.training_courses = TrainingCourses()
 
     def make_action_fn(self, env: Any, deterministic: bool, seed: int = 0) -> ActionFn:

@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import gymnasium
 import numpy as np
@@ -54,9 +54,7 @@ def load(agent: str | Path, checkpoint: str = "latest", device: str = "cpu") -> 
 def load_sb3_zip(path: Path) -> Agent:
     """Unpickle the policy of any SB3 algorithm's zip."""
     try:
-        data: Any
-        parameters: Any
-        data, parameters, _ = load_from_zip_file(path, device="cpu")
+        data, parameters, _ = cast(Any, load_from_zip_file(path, device="cpu"))
         spaces = data["observation_space"], data["action_space"]
         policy = data["policy_class"](*spaces, ConstantSchedule(0), **data["policy_kwargs"])
         missing_keys, unexpected_keys = policy.load_state_dict(parameters["policy"], strict=False)
@@ -116,7 +114,14 @@ class Agent:
         return np.diff(logit_fn(self._normalize(observations))).squeeze(1)
 
     def make_action_fn(self, env: Any, deterministic: bool, seed: int = 0) -> ActionFn:
-        self._validate_env(env, deterministic)
+        if not deterministic and is_value_based(self.policy):
+            raise RunError("a DQN has no action distribution to sample: its evaluation is greedy")
+        space = getattr(env, "single_observation_space", env.observation_space)
+        if self.policy and self.policy.observation_space.shape not in (space.shape, get_policy_space(space).shape):
+            raise RunError(
+                f"the model takes observations of shape {self.policy.observation_space.shape}, and "
+                f"{self.env_id} returns {space.shape}: use the id, size and preprocess that it was trained with"
+            )
         if select_actions := self._make_selection_fn(deterministic, np.random.default_rng(seed)):
             return lambda observations, _: select_actions(observations)
         state, batch = None, np.empty(0)
@@ -169,14 +174,3 @@ class Agent:
             return (rng.random((len(logits), 1)) < cumulative).sum(1)
 
         return select_actions
-
-    def _validate_env(self, env: Any, deterministic: bool) -> None:
-        if not deterministic and is_value_based(self.policy):
-            raise RunError("a DQN has no action distribution to sample: its evaluation is greedy")
-        if self.policy is not None:
-            space = getattr(env, "single_observation_space", env.observation_space)
-            if self.policy.observation_space.shape not in (space.shape, get_policy_space(space).shape):
-                raise RunError(
-                    f"the model takes observations of shape {self.policy.observation_space.shape}, and "
-                    f"{self.env_id} returns {space.shape}: use the id, size and preprocess that it was trained with"
-                )

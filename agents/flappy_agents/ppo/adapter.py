@@ -15,7 +15,7 @@ from flappy_agents.errors import RunError
 from flappy_agents.features import MIN_IMAGE_SIDE
 from flappy_agents.ppo.algorithm import PPO
 from flappy_agents.ppo.config import PPOConfig
-from flappy_agents.ppo.features import MIN_FRAME_COUNT, PlayerCenteredFeatures, find_player_column
+from flappy_agents.ppo.features import PlayerCenteredFeatures, find_player_column
 from flappy_agents.ppo.policy import CnnPolicy, DensePolicy
 from flappy_agents.ppo.update import METRIC_NAMES, Transitions
 from flappy_agents.sb3.adapter import AlgorithmAdapter
@@ -107,15 +107,16 @@ class PPOAdapter(AlgorithmAdapter[PPOConfig]):
                 )
             return CnnPolicy, kwargs
         if config.network == "centered":
+            with gymnasium.make(config.env_id, **config.env_kwargs) as env:
+                kwargs["features_extractor_kwargs"] = {"column": find_player_column(env.reset(seed=0)[0])}
             kwargs["features_extractor_class"] = PlayerCenteredFeatures
-            kwargs["features_extractor_kwargs"] = {"column": self._find_player_column()}
         return DensePolicy, kwargs
 
     def create_model(self, **kwargs: Any) -> PPO:
         config = self.config
         if (count := config.n_envs * config.n_steps) < 2:
             raise RunError("n_envs * n_steps must be at least 2")
-        size = count * kwargs["env"].observation_space.low.nbytes
+        size = 3 * count * (kwargs["env"].observation_space.low.nbytes + 64)  # with its shuffled copies
         resources.require_memory(f"a rollout of n_envs * n_steps = {count:,} observations", size)
         if config.optimizer == "muon":
             kwargs["policy_kwargs"] |= {"optimizer_kwargs": {"matrix_lr_scale": config.matrix_lr_scale}}
@@ -129,13 +130,3 @@ class PPOAdapter(AlgorithmAdapter[PPOConfig]):
         model = stable_baselines3.PPO(policy_class, env, **kwargs)  # type: ignore[arg-type]
         model.policy.load_state_dict(policy.state_dict())
         return model
-
-    def _find_player_column(self) -> int:
-        with gymnasium.make(self.config.env_id, **self.config.env_kwargs) as env:
-            column = find_player_column(env.reset(seed=0)[0])
-        if column is None:
-            raise RunError(
-                f"network='centered' needs a stack of at least {MIN_FRAME_COUNT} gray frames in which the player "
-                "is the brightest object, with no more frames than rows or columns: use network='dense'"
-            )
-        return column

@@ -258,13 +258,16 @@ class PPO(AdviceMixin, stable_baselines3.PPO):
             transitions if order is None else transitions.select(torch.from_numpy(order).to(self.device))
             for order in (None, *permutations)
         )
-        history, kl_index = [], update.METRIC_NAMES.index("approx_kl")
+        history, parameters, kl_index = [], list(self.policy.parameters()), update.METRIC_NAMES.index("approx_kl")
         for batch in (batch for epoch in epochs for batch in epoch.split(self.batch_size)):
             loss, metrics = update.compute_loss(self.policy, batch, options)
             history.append(metrics)
             if self.target_kl and metrics[kl_index] > TARGET_KL_MARGIN * self.target_kl:
                 break
-            update.apply_gradient(self.policy, loss, self.max_grad_norm)
+            self.policy.optimizer.zero_grad()
+            loss.backward()
+            torch.nn.utils.clip_grad_norm_(parameters, self.max_grad_norm, foreach=True)
+            self.policy.optimizer.step()
         batches_per_epoch = math.ceil(len(transitions.actions) / self.batch_size)
         return torch.stack(history).mean(0).tolist(), math.ceil(len(history) / batches_per_epoch)
 

@@ -6,6 +6,8 @@ from gymnasium import spaces
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from torch import nn
 
+from flappy_agents.errors import RunError
+
 PREVIOUS_ACTION_COUNT = 3
 MIN_FRAME_COUNT = 3  # for one acceleration
 WINDOW_FRACTION = 0.8  # of the frame's height
@@ -66,12 +68,14 @@ class PlayerCenteredFeatures(BaseFeaturesExtractor):
         return torch.cat([window.float().mul_(1 / 255), trajectory, encoding, previous_actions], dim=1)
 
 
-def find_player_column(observation: np.ndarray) -> int | None:
-    """Return the first column of the newest frame's brightest pixels, or None unless they form one small object."""
+def find_player_column(observation: np.ndarray) -> int:
+    """Return the first column of the newest frame's brightest pixels, which must form one small object."""
     shape = observation.shape  # SB3 takes the shortest axis for the channels
-    if observation.dtype != np.uint8 or len(shape) != 3 or not MIN_FRAME_COUNT <= shape[0] <= min(shape):
-        return None
-    frame = observation[-1]
-    rows, columns = np.nonzero(frame == frame.max())
-    is_small = 4 * np.ptp(rows) < frame.shape[0] and 4 * np.ptp(columns) < frame.shape[1]
-    return int(columns.min()) if is_small else None
+    if observation.dtype == np.uint8 and len(shape) == 3 and MIN_FRAME_COUNT <= shape[0] <= min(shape):
+        rows, columns = np.nonzero(observation[-1] == observation[-1].max())
+        if 4 * np.ptp(rows) < shape[1] and 4 * np.ptp(columns) < shape[2]:
+            return int(columns.min())
+    raise RunError(
+        f"network='centered' needs a stack of at least {MIN_FRAME_COUNT} gray frames in which the player "
+        "is the brightest object, with no more frames than rows or columns: use network='dense'"
+    )

@@ -1,4 +1,4 @@
-"""PPO's loss and gradient step, on any device and without host synchronization."""
+"""PPO's loss and its sampling, on any device and without host synchronization."""
 
 from typing import NamedTuple
 
@@ -126,13 +126,3 @@ def compute_loss(
         log_probs = compute_bernoulli_log_probs(features[:, -PREVIOUS_ACTION_COUNT:], batch.previous_actions)
         loss = loss - (log_probs * (batch.previous_actions >= 0)).mean()
     return loss, metrics
-
-
-def apply_gradient(policy: DensePolicy, loss: torch.Tensor, max_grad_norm: float) -> None:
-    """Take one optimizer step on `loss`."""
-    parameters = [parameter for group in policy.optimizer.param_groups for parameter in group["params"]]
-    for parameter in parameters:
-        parameter.grad = None
-    loss.backward()
-    torch.nn.utils.clip_grad_norm_(parameters, max_grad_norm, foreach=True)
-    policy.optimizer.step()

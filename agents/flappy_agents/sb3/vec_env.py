@@ -1,6 +1,5 @@
 """A Stable-Baselines3 VecEnv over the native vector env."""
 
-import importlib
 import inspect
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -13,6 +12,8 @@ from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
 from stable_baselines3.common import env_util
 from stable_baselines3.common.monitor import Monitor, ResultsWriter
 from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvIndices, VecEnvStepReturn
+
+import flappy_gym  # noqa: F401  (registers the ids)
 
 type Info = dict[str, Any]
 type LazyStepReturn = tuple[Any, np.ndarray, np.ndarray, Sequence[Info]]
@@ -48,22 +49,16 @@ def make_vec_env(
     if duplicates := sorted(kwargs.keys() & (env_kwargs or {}).keys()):
         raise TypeError(f"make_vec_env got {duplicates[0]!r} both directly and in env_kwargs")
     kwargs |= env_kwargs or {}
-    if per_env or not isinstance(env_id, str) or not _has_native_vector_env(env_id):
+    spec = gymnasium.registry.get(str(env_id).rpartition(":")[2])
+    if per_env or spec is None or not str(spec.vector_entry_point).startswith("flappy_gym."):
         directory = None if monitor_dir is None else str(monitor_dir)
         return env_util.make_vec_env(env_id, n_envs, seed, monitor_dir=directory, env_kwargs=kwargs, **per_env)
     kwargs.setdefault("render_mode", "rgb_array")
-    envs = gymnasium.make_vec(env_id, n_envs, autoreset_mode=AutoresetMode.SAME_STEP, **kwargs)
+    envs = gymnasium.make_vec(spec.id, n_envs, autoreset_mode=AutoresetMode.SAME_STEP, **kwargs)
     env = FlappyVecEnv(envs, None if monitor_dir is None else Path(monitor_dir, "0"))
     if seed is not None:
         env.seed(seed)
     return env
-
-
-def _has_native_vector_env(env_id: str) -> bool:
-    module_name, _, name = env_id.rpartition(":")
-    importlib.import_module(module_name or "flappy_gym")  # registers the id
-    spec = gymnasium.registry.get(name)
-    return spec is not None and str(spec.vector_entry_point).startswith("flappy_gym.")
 
 
 class _Unset:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Annotated, Any, ClassVar, Literal
 
-from annotated_types import MinLen
+from annotated_types import Interval, MinLen
 
 from flappy_agents.config.base import AdviceConfig, AlgorithmSpec
 from flappy_agents.fields import NonNegativeFloat, PositiveInt
@@ -19,7 +19,7 @@ class ReinforceConfig(AdviceConfig):
     """The size of each hidden layer."""
     activation: Literal["relu", "leaky"] = "relu"
     init: Literal["xavier", "he"] = "xavier"
-    games_per_update: PositiveInt = 200
+    games_per_update: Annotated[int, Interval(ge=1, le=1_000_000)] = 200
     """Gradients are summed over this many episodes."""
     optimizer: Literal["rmsprop", "sgd", "adam"] = "rmsprop"
     l2: NonNegativeFloat = 0.0

@@ -23,6 +23,7 @@ from flappy_gym import resources
 ACTIVATIONS = {"relu": nn.ReLU, "leaky": nn.LeakyReLU}  # LeakyReLU's slope is 0.01
 INIT_GAINS = {"xavier": 1.0, "he": 2.0}
 CRITIC_SIZE = 64
+BYTES_PER_WEIGHT = 48  # with its gradients, optimizer state and checkpoints
 MIN_SPARSE_OBSERVATIONS = 64  # building the sparse layer costs about as much as this many dense products
 
 # Arguments of `ActorCriticPolicy` that do not apply: the value that SB3 saves for each, and its replacement.
@@ -53,7 +54,7 @@ class ShallowMlpExtractor(nn.Module):
     def __init__(self, inputs: int, hidden: Sequence[int], activation: str, init: str, critic: bool) -> None:
         super().__init__()
         shapes = list(itertools.pairwise([inputs, *hidden, 1]))
-        resources.require_memory(f"hidden={list(hidden)}", torch.float32.itemsize * sum(map(math.prod, shapes)))
+        resources.require_memory(f"hidden={list(hidden)}", BYTES_PER_WEIGHT * sum(map(math.prod, shapes)))
         layers: list[nn.Module] = []
         for sizes in shapes:
             layers += [Dense(*sizes, INIT_GAINS[init]), ACTIVATIONS[activation]()]

@@ -61,6 +61,7 @@ class REINFORCE(AdviceMixin):
         "CnnPolicy": ShallowCnnPolicy,
     }
     policy: ShallowPolicy
+    _get_torch_save_params = OnPolicyAlgorithm._get_torch_save_params
 
     def __init__(
         self,
@@ -165,18 +166,14 @@ class REINFORCE(AdviceMixin):
         self._episode_num += len(final_infos)
         return batch
 
-    def compute_gradient(self, batch: RolloutBatch) -> None:
-        """Set each parameter's `grad` to the loss's gradient: minus the policy gradient, summed over steps."""
+    def train(self, batch: RolloutBatch) -> None:
+        """Make one update, and log each parameter's gradient norm and the norm of its step."""
         gradients = compute_logit_gradients(batch, self.rule, self.gradient_weight)
         gradients *= compute_advantages(batch.rewards, batch.episodes, self.gamma, self.returns, self.baseline)
         if self.log_barrier:
             gradients += self.log_barrier * (0.5 - torch.from_numpy(batch.logits).sigmoid().numpy())
         self.policy.optimizer.zero_grad()
         self._forward_backward.backward(torch.from_numpy(-gradients).float())
-
-    def train(self, batch: RolloutBatch) -> None:
-        """Make one update, and log each parameter's gradient norm and the norm of its step."""
-        self.compute_gradient(batch)
         self._update_learning_rate(self.policy.optimizer)
         previous = {weight: weight.data.clone() for weight in self.policy.parameters() if weight.grad is not None}
         self.policy.optimizer.step()
@@ -200,15 +197,6 @@ class REINFORCE(AdviceMixin):
         self._setup_advice()
         self._setup_lr_schedule()
         self.set_random_seed(self.seed)
-        self.policy = self.policy_class(  # type: ignore[assignment]
-            self.observation_space, self.action_space, self.lr_schedule, **self._get_policy_kwargs()
-        )
-        if self.action_space != spaces.Discrete(2):
-            raise ValueError(f"REINFORCE needs Discrete(2) actions, not {self.action_space}")
-        is_sparse = getattr(self.policy, "supports_sparse_layer", False)
-        self._forward_backward = (SparseForwardBackward if is_sparse else DenseForwardBackward)(self.policy)
-
-    def _get_policy_kwargs(self) -> dict[str, Any]:
         kwargs = dict(self.policy_kwargs)
         if issubclass(self.policy_class, ShallowPolicy):
             ignored = REPLACED_ARGUMENTS if self._is_loading else ()  # older zips can hold these
@@ -217,10 +205,12 @@ class REINFORCE(AdviceMixin):
         if kwargs.setdefault("optimizer_class", optimizer_class) is not optimizer_class:
             options = {}
         options = options | ({"weight_decay": self.l2} if self.l2 else {}) | kwargs.get("optimizer_kwargs", {})
-        return kwargs | {"optimizer_kwargs": options}
+        kwargs["optimizer_kwargs"] = options
+        self.policy = self.policy_class(self.observation_space, self.action_space, self.lr_schedule, **kwargs)  # type: ignore[assignment]
+        if self.action_space != spaces.Discrete(2):
+            raise ValueError(f"REINFORCE needs Discrete(2) actions, not {self.action_space}")
+        is_sparse = getattr(self.policy, "supports_sparse_layer", False)
+        self._forward_backward = (SparseForwardBackward if is_sparse else DenseForwardBackward)(self.policy)
 
     def _excluded_save_params(self) -> list[str]:
         return [*super()._excluded_save_params(), "_forward_backward", "_initial_observations", "_is_loading"]
-
-    def _get_torch_save_params(self) -> tuple[list[str], list[str]]:
-        return ["policy", "policy.optimizer"], []
