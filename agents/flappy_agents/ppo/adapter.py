@@ -39,13 +39,11 @@ class PPORecorder(Recorder):
     """
 
     model: PPO
+    _score = np.nan  # until a rollout has ended
 
     def prepare_checkpoint(self) -> None:
         self.model.finish_update()
         self._log_finished_update()
-
-    def _on_training_start(self) -> None:
-        self._score = self.run_logger.score_per_crash
 
     def _on_step(self) -> bool:
         if (dones := self.locals["dones"]).any():
@@ -66,7 +64,7 @@ class PPORecorder(Recorder):
 
     def _log_finished_update(self) -> None:
         if "train/loss" in (values := self.logger.name_to_value):
-            metrics = {name: values[f"train/{name}"] for name in METRIC_NAMES} | {"score_per_crash": self._score}
+            metrics = {name: values[f"train/{name}"] for name in METRIC_NAMES} | {self.score_column: self._score}
             self.run_logger.add_row(UPDATES_LOG, {"update": values["train/n_updates"], **self._counts, **metrics})
             self.logger.dump(self._counts["total_steps"])
 

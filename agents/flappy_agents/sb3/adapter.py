@@ -17,6 +17,7 @@ from flappy_agents.errors import RunError
 from flappy_agents.sb3.recorder import Recorder, StepRecorder
 from flappy_agents.sb3.serializer import ModelSerializer, RolloutSerializer
 from flappy_agents.sb3.vec_env import FlappyVecEnv, make_vec_env
+from flappy_agents.storage.checkpoint import Arrays
 
 
 class AlgorithmAdapter[C: Config](ABC):
@@ -56,6 +57,10 @@ class AlgorithmAdapter[C: Config](ABC):
         policy_class, kwargs = self.get_policy_spec(observation_space)
         kwargs = kwargs | {"optimizer_class": lambda *_, **__: None}  # a torch optimizer imports many modules
         return policy_class(observation_space, spaces.Discrete(2), ConstantSchedule(0), **kwargs)
+
+    def complete_weights(self, policy: Any, weights: Arrays) -> Arrays:
+        """Return the `weights` of `start_from`, with values for any parameters of `policy` that they may lack."""
+        return weights
 
     def create_stock_model(self, policy: Any, env: FlappyVecEnv) -> BaseAlgorithm:
         """Return a model with `policy`'s weights whose class is SB3's own, to be saved as a zip."""

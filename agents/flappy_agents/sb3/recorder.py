@@ -26,7 +26,10 @@ class Recorder(BaseCallback):
     Attributes:
         extreme_scores: The "best" and the "worst" training score so far.
         unsaved_weights: The weights and metadata of each, where they are newer than its checkpoint.
+        score_column: The name of the training score in updates.csv.
     """
+
+    score_column = "score_per_crash"
 
     def __init__(self, env: FlappyVecEnv, run_logger: RunLogger) -> None:
         super().__init__()

@@ -23,13 +23,14 @@ class RunLogger:
     Rows for a file that another process holds stay buffered, and are part of each checkpoint.
 
     Attributes:
+        env_count: The number of envs whose episodes are logged.
         episode_count: Episodes logged so far.
         score_per_crash: The `score` of the last row of progress.csv.
         progress_steps: The `total_steps` of that row.
     """
 
     def __init__(self, run: RunDirectory, env_count: int) -> None:
-        self._run, self._env_count = run, env_count
+        self._run, self.env_count = run, env_count
         self._sizes = dict.fromkeys(LOGS, 0)
         self._buffers = {name: bytearray() for name in LOGS}
         self.append(EPISODES_LOG, f"{','.join(directory.EPISODE_COLUMNS)}\n".encode())
@@ -87,7 +88,7 @@ class RunLogger:
         if current[0] > window[-1][0]:
             window.append(current)
         crash_count, complete, pending = max(change[0], 1), change[1:3], change[3:]
-        bounds = complete / crash_count, np.divide(pending_totals, self._env_count)
+        bounds = complete / crash_count, np.divide(pending_totals, self.env_count)
         return np.median([(complete + pending) / crash_count, *bounds], axis=0).tolist()
 
     def flush(self, durable: bool = False) -> None:

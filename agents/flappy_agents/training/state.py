@@ -77,7 +77,8 @@ class TrainingState:
     def load_initial_weights(self, agent: str) -> None:
         """Take another agent's weights, and its training courses."""
         source = Checkpoint.read(resolve_checkpoint_path(agent), only="policy")
-        weights, expected = source.arrays["policy"], get_policy_weights(self.model.policy)
+        weights = create_adapter(self.config).complete_weights(self.model.policy, source.arrays["policy"])
+        expected = get_policy_weights(self.model.policy)
         for name in expected | weights:
             shapes = [network[name].shape if name in network else "absent" for network in (weights, expected)]
             if shapes[0] != shapes[1]:
