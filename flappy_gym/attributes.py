@@ -9,11 +9,18 @@ from flappy_gym import validation
 from flappy_gym.config import RENDER_MODES, EnvConfig, parse_per_env_value
 from flappy_gym.core import EnvCore
 from flappy_gym.engines.episode import decode_course_set
+from flappy_gym.engines.native import decode_range
 from flappy_gym.games.registry import BUILTIN_GAMES, get_game
 from flappy_gym.games.spec import MAX_SCREEN_SIDE, THEMES, GameSpec
 from flappy_gym.serialization import SpecAttribute
 
 _READ_ONLY = "{name} cannot change after construction: pass {name}= to make or make_vec"
+_ARROW_KEY = 1 << 30 | 79  # SDL's code of the right arrow. Left, down and up follow it.
+_DIRECTION_KEYS = {
+    name: (ord(letter), _ARROW_KEY + offset)
+    for offset, (name, letter) in enumerate({"RIGHT": "d", "LEFT": "a", "DOWN": "s", "UP": "w"}.items())
+}
+_OTHER_KEYS = " 1234567890qertyuiopfghjklzxcvbnm"
 
 
 class Keyword(property):
@@ -34,14 +41,15 @@ class _Option:
             return self
         if not self._is_assignable(env.game):
             return env.core.config.engine.options[self.__name__]
-        values = env.core.engine.next_options[self.__name__].tolist()
+        values = [decode_range(*row) for row in env.core.engine.get_option_ranges(self.__name__).tolist()]
         return values[0] if len(set(values)) == 1 else tuple(values)
 
     def __set__(self, env: EnvAttributes, value: Any) -> None:
         name = self.__name__
         if not self._is_assignable(env.game):
             raise AttributeError(_READ_ONLY.format(name=name))
-        env.core.engine.set_option(name, parse_per_env_value(env.game, name, value, len(env.core.indices)))
+        ranges = env.core.engine.get_option_ranges(name)
+        ranges[:] = parse_per_env_value(env.game, name, value, len(ranges))
 
     def _is_assignable(self, game: GameSpec) -> bool:
         if self.__name__ not in game.options:
@@ -59,6 +67,7 @@ class EnvAttributes(SpecAttribute):
     frame_skip = Keyword(lambda env: env.core.config.engine.frame_skip)
     preprocess = Keyword(lambda env: env.core.config.steps or None)
     theme = Keyword(lambda env: THEMES[env.core.config.engine.theme])
+    repeat_action_probability = Keyword(lambda env: env.core.config.engine.repeat_action_probability)
     engine = Keyword(lambda env: env.core.engine_name)
     screen_shape = property(lambda env: env.core.config.screen_shape, doc="The screen's height and width.")
     ticks_per_second = property(lambda env: env.core.config.ticks_per_second, doc="The tick rate in real time.")
@@ -68,6 +77,7 @@ class EnvAttributes(SpecAttribute):
     def __init__(self, config: EnvConfig, num_envs: int, engine: str, mode: str | None, scale: int) -> None:
         self.core = EnvCore(config, num_envs, engine)
         self._define_options()
+        self._action_count, self._can_win = len(config.game.actions), config.game.can_win
         fps = config.ticks_per_second / config.engine.frame_skip
         self.metadata: dict[str, Any] = {
             "render_modes": list(RENDER_MODES) if config.screen_size else [],
@@ -113,11 +123,24 @@ class EnvAttributes(SpecAttribute):
 
     def get_action_meanings(self) -> list[str]:
         """Return the name of each action, as ALE does."""
-        return ["NOOP", "FLAP"]
+        return [name.upper() for name in self.game.actions]
 
     def get_keys_to_action(self) -> dict[tuple[int, ...], int]:
-        """Return the key codes that flap (W, as in PLE, and space), for `gymnasium.utils.play`."""
-        return {(ord("w"),): 1, (ord(" "),): 1, (ord(" "), ord("w")): 1}
+        """Return the action for each combination of key codes, for `gymnasium.utils.play`. No key means action 0.
+
+        An action named after a direction has its arrow key and W, A, S or D. The others have space, then the digits
+        and the remaining letters. Space or W flaps, as in PLE.
+        """
+        names, free_keys = self.get_action_meanings(), [(ord(key),) for key in _OTHER_KEYS]
+        keys_to_action: dict[tuple[int, ...], int] = {}
+        for action, name in enumerate(names):
+            keys: tuple[int, ...] = _DIRECTION_KEYS.get(name, ())
+            if action and not keys:
+                if not free_keys:
+                    raise ValueError(f"{self.game.name} has {len(names)} actions, too many for the keyboard")
+                keys = free_keys.pop(0) + ((ord("w"),) if len(names) == 2 and "UP" not in names else ())
+            keys_to_action |= {combination: action for combination in (*zip(keys), keys) if combination}
+        return keys_to_action
 
     def get_game_state(self) -> dict[str, Any]:
         """Return the current states under PLE's keys, each as float64 of shape (num_envs,)."""

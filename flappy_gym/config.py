@@ -9,6 +9,7 @@ from gymnasium.spaces import Box
 from flappy_gym import validation
 from flappy_gym.engines import NO_LIMIT, EngineConfig
 from flappy_gym.engines.episode import Courses, encode_course_set
+from flappy_gym.engines.native import encode_range
 from flappy_gym.games.registry import MAX_EPISODE_STEPS, get_game
 from flappy_gym.games.spec import THEMES, GameSpec
 from flappy_gym.preprocess import AnyStep, parse_pipeline
@@ -16,7 +17,7 @@ from flappy_gym.preprocess.parsing import PipelineLike
 from flappy_gym.serialization import decode_keyword
 
 RENDER_MODES = ["human", "rgb_array"]
-# PLE's five keys. No game pays "negative" or "win".
+# PLE's five keys.
 DEFAULT_REWARDS = {"positive": 1.0, "negative": -1.0, "tick": 0.0, "loss": -5.0, "win": 5.0}
 MAX_FRAME_SKIP = 1000
 
@@ -57,19 +58,22 @@ def parse_env_config(
     frame_skip: int,
     preprocess: PipelineLike,
     theme: str,
+    repeat_action_probability: float,
     options: Mapping[str, object],
 ) -> EnvConfig:
     """Validate the keywords that `GameEnv` documents."""
     game, course, preprocess = map(decode_keyword, (game, course, preprocess))
     spec = game if isinstance(game, GameSpec) else get_game(game)
     max_steps = MAX_EPISODE_STEPS if max_steps is None else max_steps
+    probability = validation.validate_float("repeat_action_probability", repeat_action_probability, 0, 1)
     engine = EngineConfig(
-        options=spec.resolve_options(options),
+        options=spec.resolve_options({name: decode_keyword(value) for name, value in options.items()}),
         course_set=encode_course_set(course),
         rewards=parse_rewards(rewards),
         frame_skip=validation.validate_int("frame_skip", frame_skip, 1, MAX_FRAME_SKIP),
         max_steps=NO_LIMIT if max_steps == NO_LIMIT else validation.validate_int("max_episode_steps", max_steps, 1),
         theme=THEMES.index(validation.validate_choice("theme", theme, spec.themes)),
+        repeat_action_probability=probability,
     )
     if preprocess is not None and not pixels:
         raise ValueError(f"preprocess={preprocess!r} needs pixels: use {spec.name}Pixels-v0")
@@ -87,24 +91,31 @@ def parse_rewards(rewards: Mapping[str, float] | None) -> dict[str, float]:
 
 
 def parse_per_env_value(game: GameSpec, name: str, value: Any, num_envs: int) -> np.ndarray:
-    """Convert one value, or one for each env, of "course" or of an option to int64 of shape (num_envs,)."""
-    option = game.options.get(name)
-    low, high = (option.low, option.high) if option else (0, validation.MAX_COURSE)
-    if not isinstance(value, range) and np.ndim(value) != 1:
-        return np.full(num_envs, validation.validate_int(name, value, low, high))
-    if len(value[: num_envs + 1]) != num_envs:
+    """Convert one value, or a list with one for each env, to int64 rows: courses, or an option's encoded ranges."""
+    is_list = isinstance(value, list | tuple) or (not isinstance(value, range) and np.ndim(value) == 1)
+    if is_list and len(value) != num_envs:
         raise ValueError(f"{name} must be one integer or {num_envs} of them, not {value!r}")
-    return np.array([validation.validate_int(name, item, low, high) for item in value])
+    rows = [
+        validation.validate_int(name, item, 0, validation.MAX_COURSE)
+        if name == "course"
+        else encode_range(game.validate_option(name, item))
+        for item in (value if is_list else [value])
+    ]
+    return np.array(rows).repeat(num_envs // len(rows), 0)
 
 
 def parse_reset_options(game: GameSpec, options: Mapping[str, Any], num_envs: int) -> dict[str, np.ndarray]:
-    """Convert the options of `reset`, apart from reset_mask, to a value for each env."""
-    allowed = ["course", *(name for name, option in game.options.items() if option.assignable)]
-    return {
-        name: parse_per_env_value(game, name, value, num_envs)
-        for name, value in options.items()
-        if validation.validate_choice("each key of the reset options", name, allowed) and value is not None
-    }
+    """Convert the options of `reset`, apart from reset_mask, to a row for each env."""
+    parsed = {}
+    for name, value in options.items():
+        validation.validate_choice("each key of the reset options", name, ["course", *game.assignable_options])
+        if isinstance(value, range) and (name == "course" or num_envs > 1):  # it lists a value for each env
+            if len(value[: num_envs + 1]) != num_envs:
+                raise ValueError(f"{name} must be one integer or {num_envs} of them, not {value!r}")
+            value = list(value)
+        if value is not None:
+            parsed[name] = parse_per_env_value(game, name, value, num_envs)
+    return parsed
 
 
 def parse_seeds(seed: Seed, mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

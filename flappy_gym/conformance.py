@@ -7,6 +7,7 @@ import numpy as np
 
 from flappy_gym import validation
 from flappy_gym.games import GameSpec
+from flappy_gym.games.registry import MAX_EPISODE_STEPS
 from flappy_gym.heuristics import Adviser
 from flappy_gym.preprocess import Binarise
 from flappy_gym.rendering.atlas import load_sprite_sheet
@@ -20,7 +21,7 @@ _NOT_REPEATABLE = (
 )
 
 
-def check_game(spec: GameSpec, *, steps: int = 500, **options: int) -> None:
+def check_game(spec: GameSpec, *, steps: int = 500, **options: int | range) -> None:
     """Play a game, registered or not, with random actions, and check that it meets the contract of `GameSpec`.
 
     Args:
@@ -33,8 +34,9 @@ def check_game(spec: GameSpec, *, steps: int = 500, **options: int) -> None:
         IndexError: If a rule or a draw list indexes out of bounds.
     """
     steps = validation.validate_int("steps", steps, 1)
-    flap_probabilities = np.linspace(0, 1, _ENV_COUNT) ** 2
-    actions = np.random.default_rng(0).random((steps, _ENV_COUNT)) < flap_probabilities
+    rng, shape = np.random.default_rng(0), (steps, _ENV_COUNT)
+    is_nonzero = rng.random(shape) < np.linspace(0, 1, _ENV_COUNT) ** 2
+    actions = is_nonzero * rng.integers(1, len(spec.actions), shape)
     _check_rules(spec, actions, options)
     if spec.build_draw_list:
         _check_frames(spec, actions, options)
@@ -47,7 +49,7 @@ def _require(condition: object, spec: GameSpec, message: str) -> None:
 
 def _check_rules(spec: GameSpec, actions: np.ndarray, options: Mapping[str, Any]) -> None:
     # The second env has played other episodes before, which must leave no trace.
-    kwargs = {"rewards": {"loss": 0}, "max_episode_steps": -1, **options}
+    kwargs = {"max_episode_steps": -1, **options}
     envs, used_envs = (GameVectorEnv(spec, False, _ENV_COUNT, **kwargs) for _ in range(2))
     used_envs.reset(seed=_ENV_COUNT)
     for row in actions[:100, ::-1]:
@@ -58,12 +60,15 @@ def _check_rules(spec: GameSpec, actions: np.ndarray, options: Mapping[str, Any]
     for row in actions:
         states, rewards, terminated, _, info = envs.step(row)
         _check_states(spec, envs, states)
-        _require((rewards >= 0).all(), spec, f"tick must return a count of positive rewards, not {rewards.min():g}")
+        _require(spec.can_win or not envs.core.engine.wins.any(), spec, "tick must set s['won'] by that name")
         *used_results, _, used_info = used_envs.step(row)
         is_repeatable &= all(map(np.array_equal, (states, rewards, terminated), used_results, strict=True))
         _require(is_repeatable and np.array_equal(info["score"], used_info["score"]), spec, _NOT_REPEATABLE)
         terminated_count += terminated.sum()
-    _require(terminated_count, spec, f"no episode terminated in {len(actions)} steps: tick must set s['dead']")
+    for row in np.resize(actions, (MAX_EPISODE_STEPS, _ENV_COUNT)):  # a match can outlast `steps`
+        if not terminated_count:
+            terminated_count += envs.step(row)[2].sum()
+    _require(terminated_count, spec, f"no episode terminated in {MAX_EPISODE_STEPS} steps: tick must set s['dead']")
     _require_no_mutation(envs, lambda: Adviser(envs, "planner")(np.arange(2)), "heuristic_action")
     if spec.heuristic_action:
         _require_no_mutation(envs, Adviser(envs, "steer"), "heuristic_action")

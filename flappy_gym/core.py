@@ -37,6 +37,7 @@ class EnvCore:
         self.pipeline = Pipeline(steps, spaces, num_envs)
         self.indices = np.arange(num_envs)
         self.has_reset, self.render_scale = False, 1
+        self.snapshot_kwargs: str | None = None  # cached by `snapshots`
         self._window: Window | None = None
 
     def reset(self, env: Any, mask: np.ndarray | None, seed: Seed, options: Mapping[str, Any] | None) -> None:

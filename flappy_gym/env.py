@@ -7,7 +7,7 @@ import gymnasium
 import numpy as np
 from gymnasium.error import ResetNeeded
 
-from flappy_gym import validation
+from flappy_gym import snapshots, validation
 from flappy_gym.attributes import EnvAttributes, Keyword
 from flappy_gym.config import RENDER_MODES, Info, parse_env_config
 from flappy_gym.engines import NO_LIMIT
@@ -24,22 +24,26 @@ _INTEGER_TYPES = (int, np.int64)
 class GameEnv(EnvAttributes, gymnasium.Env[np.ndarray, Any]):  # type: ignore[misc]
     """One env of a registered game. `gym.make` passes its keywords here.
 
-    Action 0 does nothing and action 1 flaps. The observation is the screen, uint8 (height, width, 3), or the
-    float32 state vector. `info` has the episode's `score` and `course`.
+    In the built-in games, action 0 does nothing and action 1 flaps. The observation is the screen, uint8
+    (height, width, 3), or the float32 state vector. `info` has the episode's `score` and `course`, and `won` if the
+    game has wins.
 
     Args:
         game: The game's name, or its spec. The id sets it.
         pixels: Whether to observe the screen or the state vector. The id sets it.
         course: The course of every episode, or a range or a list to draw each episode's course from.
-        rewards: Overrides for "positive" (1), "loss" (-5) and "tick" (0). PLE's "negative" and "win" are accepted,
-            and never paid.
-        frame_skip: Ticks per step. The action applies on the first tick, and the rewards are summed.
+        rewards: Overrides for "positive" (1), "negative" (-1), "tick" (0), "loss" (-5) and "win" (5).
+        frame_skip: Ticks per step, whose rewards are summed. The action applies on the first tick, or on each if
+            the game's spec has `repeat_action`.
+        repeat_action_probability: The probability that a step executes the previous step's action in place of
+            the given one, as ALE's sticky actions do. The seed fixes which steps do.
         preprocess: "dqn", "difference", a list of steps from `flappy_gym.preprocess`, or such a list as text.
         engine: "native", or "ple" to drive an installed PLE.
         theme: "fixed", "varied" to let the course choose FlappyBird's colors, or "black" for a black background.
         render_mode: None, "rgb_array" or "human".
         render_scale: The factor by which `render()` enlarges frames. It does not affect observations.
         **game_options: The options in the game's spec: `pipe_gap` for FlappyBird, and `width`, `height` and `fps`.
+            An assignable one, such as `pipe_gap`, may be a range, from which each episode's course draws a value.
 
     Raises:
         TypeError: If the game has no option of a given name.
@@ -62,19 +66,29 @@ class GameEnv(EnvAttributes, gymnasium.Env[np.ndarray, Any]):  # type: ignore[mi
         course: Courses = None,
         rewards: Mapping[str, float] | None = None,
         frame_skip: int = 1,
+        repeat_action_probability: float = 0.0,
         preprocess: PipelineLike = None,
         engine: str = "native",
         theme: str = "fixed",
         render_mode: str | None = None,
         render_scale: int = 1,
-        **game_options: int,
+        **game_options: int | range,
     ) -> None:
         config = parse_env_config(
-            game, pixels, NO_LIMIT, course, rewards, frame_skip, preprocess, theme, game_options
+            game,
+            pixels,
+            NO_LIMIT,
+            course,
+            rewards,
+            frame_skip,
+            preprocess,
+            theme,
+            repeat_action_probability,
+            game_options,
         )
         super().__init__(config, 1, engine, render_mode, render_scale)
         self.observation_space = self.core.pipeline.space
-        self.action_space = gymnasium.spaces.Discrete(2)
+        self.action_space = gymnasium.spaces.Discrete(self._action_count)
         self._state = np.empty(len(config.game.state_names), np.float32)
         self._needs_reset = True
 
@@ -95,12 +109,13 @@ class GameEnv(EnvAttributes, gymnasium.Env[np.ndarray, Any]):  # type: ignore[mi
         self._needs_reset = False
         if self._render_mode == "human":
             core.render_human(self.metadata["render_fps"])
-        return core.observe(core.indices, _RESET)[0], {"score": 0, "course": core.engine.courses.item()}
+        info = {"score": 0, "course": core.engine.courses.item()}
+        return core.observe(core.indices, _RESET)[0], info | {"won": False} if self._can_win else info
 
     def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, Info]:
         core = self.core
-        if type(action) not in _INTEGER_TYPES or not 0 <= (action := int(action)) <= 1:
-            action = validation.validate_action(action)
+        if type(action) not in _INTEGER_TYPES or not 0 <= (action := int(action)) < self._action_count:
+            action = validation.validate_action(action, self._action_count)
         if self._needs_reset:
             core.require_reset("step")
             raise ResetNeeded("the episode has terminated: call reset() before the next step()")
@@ -110,7 +125,26 @@ class GameEnv(EnvAttributes, gymnasium.Env[np.ndarray, Any]):  # type: ignore[mi
         if self._render_mode == "human":
             core.render_human(self.metadata["render_fps"])
         observation = core.observe(core.indices, _PUSH)[0] if core.pixels else self._state.copy()
-        return observation, reward, terminated, False, {"score": score, "course": course}
+        info = {"score": score, "course": course}
+        if self._can_win:
+            info["won"] = terminated and bool(core.engine.wins[0])
+        return observation, reward, terminated, False, info
+
+    def snapshot(self) -> Mapping[str, np.ndarray]:
+        """Return a read-only copy of the complete state, as plain arrays. It has no state of any wrapper."""
+        return snapshots.Snapshot(self.core)
+
+    def restore(self, snapshot: Mapping[str, np.ndarray]) -> None:
+        """Continue from the result of `snapshot`, which can be restored any number of times.
+
+        Args:
+            snapshot: A snapshot of an env with the same keywords, apart from rendering.
+
+        Raises:
+            ValueError: If a keyword differs or the snapshot is corrupt. The env is then unchanged.
+        """
+        snapshots.restore_snapshot(self.core, snapshot)
+        self._needs_reset = not self.core.engine.records["playing"][0]
 
     def get_game_state(self) -> dict[str, float]:
         """Return the current state under PLE's keys, in float64 precision, whatever the observation."""

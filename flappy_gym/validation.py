@@ -64,29 +64,34 @@ def validate_seed(value: object) -> int:
     return validate_int("seed", value, 0, 2**128)
 
 
-def validate_action(value: object) -> int:
+def validate_action(value: object, action_count: int = 2) -> int:
     value = _to_scalar(value)
-    if not isinstance(value, int) or value not in (0, 1):
-        raise ValueError(f"action must be the integer 0 or 1, not {value!r}")
+    if not isinstance(value, int) or not 0 <= value < action_count:
+        raise ValueError(f"action must be the integer {describe_actions(action_count)}, not {value!r}")
     return int(value)
 
 
-def to_action_array(values: ArrayLike, count: int) -> np.ndarray:
+def to_action_array(values: ArrayLike, count: int, action_count: int) -> np.ndarray:
     """Convert `values` to int64 of shape (count,). `validate_actions` or a kernel then checks their range."""
     array = np.asarray(values)
-    if array.shape != (count,):
-        raise ValueError(f"actions must have shape ({count},), one 0 or 1 per env, not shape {array.shape}")
-    if array.dtype.kind not in "biu":
-        raise ValueError(f"actions must be the integers 0 or 1, not the {array.dtype} values {array}")
+    if array.shape != (count,) or array.dtype.kind not in "biu":
+        raise ValueError(
+            f"actions must be integers of shape ({count},), each {describe_actions(action_count)}, "
+            f"not the {array.dtype} values {array} of shape {array.shape}"
+        )
     return np.ascontiguousarray(array, np.int64)
 
 
-def validate_actions(values: ArrayLike, count: int) -> np.ndarray:
-    array = to_action_array(values, count)
-    if np.count_nonzero(array >> 1):
-        index = np.flatnonzero(array >> 1)[0]
-        raise ValueError(f"actions must be 0 or 1, not {array[index]} (at index {index})")
+def validate_actions(values: ArrayLike, count: int, action_count: int = 2) -> np.ndarray:
+    array = to_action_array(values, count, action_count)
+    if np.count_nonzero(is_invalid := array.view(np.uint64) >= action_count):
+        index = is_invalid.argmax()
+        raise ValueError(f"actions must be {describe_actions(action_count)}, not {array[index]} (at index {index})")
     return array
+
+
+def describe_actions(action_count: int) -> str:
+    return "0 or 1" if action_count == 2 else f"0 to {action_count - 1}"
 
 
 def validate_reset_mask(mask: ArrayLike, num_envs: int) -> np.ndarray:

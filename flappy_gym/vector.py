@@ -52,24 +52,34 @@ class GameVectorEnv(EnvAttributes, VectorEnv[np.ndarray, Any, np.ndarray]):  # t
         course: Courses = None,
         rewards: Mapping[str, float] | None = None,
         frame_skip: int = 1,
+        repeat_action_probability: float = 0.0,
         preprocess: PipelineLike = None,
         engine: str = "native",
         theme: str = "fixed",
         render_mode: str | None = None,
         render_scale: int = 1,
-        **game_options: int,
+        **game_options: int | range,
     ) -> None:
         num_envs = validation.validate_int("num_envs", num_envs, 1)
         if not isinstance(autoreset_mode, AutoresetMode):
             validation.validate_choice("autoreset_mode", autoreset_mode, [mode.value for mode in AutoresetMode])
         config = parse_env_config(
-            game, pixels, max_episode_steps, course, rewards, frame_skip, preprocess, theme, game_options
+            game,
+            pixels,
+            max_episode_steps,
+            course,
+            rewards,
+            frame_skip,
+            preprocess,
+            theme,
+            repeat_action_probability,
+            game_options,
         )
         super().__init__(config, num_envs, engine, render_mode, render_scale)
         self.metadata["autoreset_mode"] = AutoresetMode(autoreset_mode)
         self._per_env_attributes: dict[str, tuple[Any, ...]] = {}
         self.single_observation_space = self.core.pipeline.space
-        self.single_action_space = Discrete(2)
+        self.single_action_space = Discrete(self._action_count)
         self.observation_space = batch_box(self.single_observation_space, num_envs)
         self.action_space = batch_space(self.single_action_space, num_envs)
         self._full_mask = np.ones(num_envs, bool)
@@ -98,17 +108,21 @@ class GameVectorEnv(EnvAttributes, VectorEnv[np.ndarray, Any, np.ndarray]):  # t
         if self._render_mode == "human":
             core.render_human(self.metadata["render_fps"])
         observations = core.observe(core.indices, np.where(mask, HistoryOp.RESET, HistoryOp.KEEP).astype(np.uint8))
-        return observations, _make_info(np.zeros(self.num_envs, np.int64), core.engine.courses * mask, mask)
+        scores, won = np.zeros(self.num_envs, np.int64), np.zeros(self.num_envs, bool)
+        return observations, self._make_info(scores, core.engine.courses * mask, won, mask)
 
     def step(self, actions: ArrayLike) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, Info]:
         observations, result = self._step(self.core.indices, actions, self._is_next_step)
-        _, rewards, terminated, truncated, scores, courses, _ = result
-        info = _make_info(scores, courses, self._full_mask)
+        _, rewards, terminated, truncated, scores, courses, _, won = result
+        info = self._make_info(scores, courses, won, self._full_mask)
         if self._is_same_step and len(indices := (done := terminated | truncated).nonzero()[0]):
             final_observations, rows = np.empty(len(done), object), self._reset_done_envs(observations, indices)
             final_observations[indices] = np.fromiter(rows, object, len(indices))
             info["final_obs"], info["_final_obs"] = final_observations, done.copy()
-            info["final_info"], info["_final_info"] = _make_info(scores * done, courses * done, done), done
+            info["final_info"] = self._make_info(scores * done, courses * done, won, done)
+            info["_final_info"] = done
+            if self._can_win:
+                info["won"] = np.zeros_like(won)
             scores[indices], courses[indices] = 0, self.core.engine.courses[indices]
         return observations, rewards, terminated, truncated, info
 
@@ -116,7 +130,7 @@ class GameVectorEnv(EnvAttributes, VectorEnv[np.ndarray, Any, np.ndarray]):  # t
         """Step with same-step autoreset, and without the cost of building `info`.
 
         Args:
-            actions: 0 or 1 for each env.
+            actions: An action for each env.
 
         Returns:
             The observations, which for a done env are the first of its next episode; the `StepResult`, from before
@@ -135,7 +149,7 @@ class GameVectorEnv(EnvAttributes, VectorEnv[np.ndarray, Any, np.ndarray]):  # t
 
         Args:
             envs: Strictly increasing env indices.
-            actions: 0 or 1 for each of `envs`.
+            actions: An action for each of `envs`.
 
         Returns:
             The observations and the `StepResult`, with a row for each of `envs`.
@@ -151,7 +165,7 @@ class GameVectorEnv(EnvAttributes, VectorEnv[np.ndarray, Any, np.ndarray]):  # t
 
     def snapshot(self) -> dict[str, np.ndarray]:
         """Return a copy of the complete state, as plain arrays that can be saved without pickle."""
-        return snapshots.take_snapshot(self.core)
+        return {name: array.copy() for name, array in snapshots.Snapshot(self.core).items()}
 
     def restore(self, snapshot: Mapping[str, np.ndarray]) -> None:
         """Continue from the result of `snapshot`.
@@ -219,7 +233,7 @@ class GameVectorEnv(EnvAttributes, VectorEnv[np.ndarray, Any, np.ndarray]):  # t
         if len(values) != self.num_envs:
             raise ValueError(f"values must have length num_envs={self.num_envs}, not {len(values)}")
         if name in self.game.options:
-            setattr(self, name, values[0] if np.ndim(values[0]) == 1 else values)
+            setattr(self, name, values[0] if getattr(values[0], "ndim", 0) else values)
         elif not (hasattr(self, name) or hasattr(type(self), name)):
             self._per_env_attributes[name] = values
         elif all(value is values[0] or value == values[0] for value in values):
@@ -237,11 +251,16 @@ class GameVectorEnv(EnvAttributes, VectorEnv[np.ndarray, Any, np.ndarray]):  # t
     def _step(self, indices: np.ndarray, actions: ArrayLike, autoreset: bool) -> tuple[np.ndarray, StepResult]:
         core = self.core
         core.require_reset("step")
-        result = core.engine.step(indices, validation.to_action_array(actions, len(indices)), autoreset)
+        actions = validation.to_action_array(actions, len(indices), self._action_count)
+        result = core.engine.step(indices, actions, autoreset)
         if self._render_mode == "human":
             core.render_human(self.metadata["render_fps"])
         # As bytes, `restarted` holds HistoryOp.PUSH or HistoryOp.RESET.
         return core.observe(indices, result.restarted.view(np.uint8)) if core.pixels else result.states, result
+
+    def _make_info(self, scores: np.ndarray, courses: np.ndarray, won: np.ndarray, mask: np.ndarray) -> Info:
+        info = {"score": scores, "_score": mask.copy(), "course": courses, "_course": mask.copy()}
+        return info | {"won": won, "_won": mask.copy()} if self._can_win else info
 
     def _reset_done_envs(self, observations: np.ndarray, indices: np.ndarray) -> np.ndarray:
         """Reset the envs, replace their rows of `observations`, and return the previous rows."""
@@ -258,7 +277,3 @@ def batch_box(space: Box, num_envs: int) -> Box:
     for name in ("low", "high", "bounded_below", "bounded_above"):
         setattr(batched, name, np.broadcast_to(getattr(batched, name), batched.shape))
     return batched
-
-
-def _make_info(scores: np.ndarray, courses: np.ndarray, mask: np.ndarray) -> Info:
-    return {"score": scores, "_score": mask.copy(), "course": courses, "_course": mask.copy()}

@@ -5,14 +5,17 @@ from collections.abc import Collection
 import numpy as np
 
 from flappy_gym import validation
-from flappy_gym.games.rules import reset, step_with_frame_skip
+from flappy_gym.games.rules import reset, set_options, step_with_frame_skip
 from flappy_gym.kernels.jit import Record, inline
 from flappy_gym.kernels.random import FIRST_TRAINING_COURSE, draw_bits
 
 type Courses = int | Collection[int] | None
-type StepParameters = tuple[int, float, float, float]
+type StepParameters = tuple[int, float, float, float, float, float]
 
 DRAW_COURSE = -1
+# One env's sticky actions: the last executed action, and a linear congruential generator (Knuth's MMIX).
+STICKY_RECORD = np.dtype([("action", np.int64), ("bits", np.uint64)])
+_MULTIPLIER, _INCREMENT = np.uint64(6364136223846793005), np.uint64(1442695040888963407)
 # A course set is uint64: its size, first course and stride, then the courses themselves unless they form a range.
 # Size 0 stands for all the training courses.
 _HEADER_SIZE = 3
@@ -51,25 +54,44 @@ def draw_course(s: Record, course_set: np.ndarray) -> np.int64:
 
 
 @inline
-def reset_env(s: Record, course: int, course_set: np.ndarray) -> None:
+def reset_env(s: Record, course: int, course_set: np.ndarray, option_ranges: np.ndarray | None = None) -> None:
     """Start an episode on `course`, or on the next course from `course_set` if `course` is DRAW_COURSE."""
     s["course"] = draw_course(s, course_set) if course == DRAW_COURSE else course
     s["score"] = s["steps"] = 0
-    s["dead"] = False
+    s["dead"] = s["won"] = False
     s["playing"] = True
+    if option_ranges is not None:
+        set_options(s, option_ranges)
     reset(s)
 
 
 @inline
-def compute_reward(parameters: StepParameters, positive_count: int, tick_count: int, terminated: bool) -> float:
-    _, positive, loss, tick = parameters
-    return tick_count * tick + positive_count * positive + (loss if terminated else 0.0)
+def seed_sticky_actions(sticky: Record, seed: int) -> None:
+    sticky["bits"] = draw_bits(seed, -1)  # the courses take the counters from 1 up
+
+
+@inline
+def draw_sticky_action(sticky: Record, s: Record, action: int, probability: float) -> int:
+    """Return the previous step's action with `probability`, or else `action`. Before the first step it is 0."""
+    sticky["bits"] = bits = sticky["bits"] * _MULTIPLIER + _INCREMENT
+    is_repeated = np.int64(bits >> np.uint64(11)) < np.int64(probability * 2.0**53)
+    previous_action = sticky["action"] * (s["steps"] > 0)
+    sticky["action"] = action = action + (previous_action - action) * is_repeated  # a branch is unpredictable
+    return action
+
+
+@inline
+def compute_reward(parameters: StepParameters, counts: tuple[int, int, int], terminated: bool, won: bool) -> float:
+    """Return a step's reward, from the counts of its positive rewards, negative rewards and ticks."""
+    _, positive, negative, tick, loss, win = parameters
+    reward = counts[2] * tick + counts[0] * positive + (counts[1] * negative if counts[1] else 0.0)
+    return reward + ((win if won else loss) if terminated else 0.0)
 
 
 @inline
 def step_env(s: Record, action: int, parameters: StepParameters) -> float:
     """Advance one step, and return its reward."""
-    positive_count, tick_count = step_with_frame_skip(s, action, parameters[0])
+    counts = step_with_frame_skip(s, action, parameters[0])
     s["steps"] += 1
     s["playing"] = not s["dead"]
-    return compute_reward(parameters, positive_count, tick_count, s["dead"])
+    return compute_reward(parameters, counts, s["dead"], s["won"])

@@ -8,9 +8,18 @@ from gymnasium.error import ResetNeeded
 from numpy.typing import DTypeLike
 
 from flappy_gym import validation
-from flappy_gym.engines.episode import DRAW_COURSE, StepParameters, reset_env, step_env
+from flappy_gym.engines.episode import (
+    DRAW_COURSE,
+    STICKY_RECORD,
+    StepParameters,
+    draw_sticky_action,
+    reset_env,
+    seed_sticky_actions,
+    step_env,
+)
 from flappy_gym.games import GameSpec
-from flappy_gym.games.rules import get_kernel, observe
+from flappy_gym.games.rules import get_action_count, get_kernel, observe
+from flappy_gym.kernels.jit import kernel
 from flappy_gym.rendering.renderer import Renderer
 from flappy_gym.rendering.view import View
 
@@ -21,17 +30,19 @@ _NO_COURSES = np.empty(0, np.int64)
 class EngineConfig(NamedTuple):
     """The validated keywords that determine an episode."""
 
-    options: Mapping[str, int]  # every option of the game, as given to the constructor
+    options: Mapping[str, Any]  # every option of the game, as given to the constructor
     course_set: np.ndarray  # from `encode_course_set`
     rewards: Mapping[str, float]
     frame_skip: int
     max_steps: int  # or NO_LIMIT
     theme: int  # an index into THEMES
+    repeat_action_probability: float
 
     @property
-    def step_parameters(self) -> tuple[int, float, float, float]:
+    def step_parameters(self) -> StepParameters:
         """The argument of `step_env` and `compute_reward`."""
-        return self.frame_skip, self.rewards["positive"], self.rewards["loss"], self.rewards["tick"]
+        rewards = (self.rewards[name] for name in ("positive", "negative", "tick", "loss", "win"))
+        return self.frame_skip, *rewards  # type: ignore[return-value]
 
 
 class StepResult(NamedTuple):
@@ -45,6 +56,7 @@ class StepResult(NamedTuple):
         scores: int64.
         courses: int64.
         restarted: bool. True where next-step autoreset started an episode in place of the step.
+        won: bool. True where the episode terminated in a win.
     """
 
     states: np.ndarray
@@ -54,6 +66,7 @@ class StepResult(NamedTuple):
     scores: np.ndarray
     courses: np.ndarray
     restarted: np.ndarray
+    won: np.ndarray
 
 
 class Engine:
@@ -61,20 +74,25 @@ class Engine:
 
     Attributes:
         records: Each env's state, of dtype `game.record`, for heuristics to read.
-        scores: A view of each env's score. `courses` and `seeds` are similar views.
-        next_options: The value of each assignable option for each env's next episode.
+        scores: A view of each env's score. `courses`, `seeds` and `wins` are similar views.
+        option_ranges: For each env and assignable option, the `encode_range` of the values for its next episode.
+        sticky: Each env's STICKY_RECORD, or None without sticky actions.
+        buffers: A view of each array that determines future steps.
     """
 
     extra_bytes_per_env = 64  # beside its record: a step's results
 
     def __init__(self, game: GameSpec, config: EngineConfig, num_envs: int) -> None:
         self.game, self.config = game, config
-        self.records = records = create_records(game, config.options, num_envs)
-        self.next_options = {name: records[name].copy() for name in game.options if game.options[name].assignable}
+        self.records = create_records(game, config.options, num_envs)
+        self.option_ranges = np.empty((num_envs, len(game.assignable_options), 3), np.int64)
+        for name in game.assignable_options:
+            self.get_option_ranges(name)[:] = encode_range(config.options[name])
+        self.sticky = np.zeros(num_envs, STICKY_RECORD) if config.repeat_action_probability else None
         self.__setstate__({})
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: vars(self)[name] for name in ("game", "config", "records", "next_options")}
+        return {name: vars(self)[name] for name in ("game", "config", "records", "option_ranges", "sticky")}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         for name, value in state.items():
@@ -83,8 +101,16 @@ class Engine:
         # Numba dispatches twice as fast on the dtype object that it saw first as on an equal copy.
         self.records = records = self.records.view(game.record)
         self.scores, self.courses, self.seeds = records["score"], records["course"], records["seed"]
-        self._has_pending_options = True  # whether a record may differ from `next_options`
+        self.wins = records["won"]
+        self.buffers = {"records": records.view(np.uint8), "option_ranges": self.option_ranges}
+        if self.sticky is not None:
+            self.sticky = self.sticky.view(STICKY_RECORD)
+            self.buffers["sticky"] = self.sticky.view(np.int64)
         self._state_size, self._step_parameters = len(game.state_names), config.step_parameters
+        self._step_arguments = (
+            *(self._step_parameters, config.max_steps, config.course_set, self.option_ranges),
+            *(self.sticky, config.repeat_action_probability),
+        )
         self._reset, self._observe = get_kernel(_reset, game), get_kernel(_observe, game)
         self._step, self._step_one = get_kernel(_step, game), get_kernel(_step_one, game)
         self._renderer = Renderer(game, game.get_properties(config.options), config.theme)
@@ -93,31 +119,27 @@ class Engine:
         """Rewind each env to the start of the sequence of courses of its uint64 seed."""
         self.seeds[indices] = seeds
         self.records["games"][indices] = 0
+        if self.sticky is not None:
+            _seed_sticky_actions(self.sticky, indices, seeds)
 
-    def set_option(self, name: str, values: np.ndarray) -> None:
-        """Set an assignable option, with a value for each env, from each env's next episode on."""
-        self.next_options[name][:] = values
-        self._has_pending_options = True
+    def get_option_ranges(self, name: str) -> np.ndarray:
+        """Return a view of one option's `option_ranges`. A change holds from each env's next episode."""
+        return self.option_ranges[:, self.game.assignable_options.index(name)]
 
     def reset(self, indices: np.ndarray, overrides: Mapping[str, np.ndarray] | None = None) -> None:
-        """Start an episode in each env. `overrides` sets "course" or an option for it, with a value per index."""
-        if self._has_pending_options:
-            self._apply_pending_options(indices)
-        courses = _NO_COURSES
+        """Start an episode in each env. `overrides` has a course, or an option's encoded range, for each index."""
+        courses, option_ranges = _NO_COURSES, self.option_ranges
         for name, values in (overrides or {}).items():
             if name == "course":
                 courses = values
             else:
-                self.records[name][indices] = values
-                self._has_pending_options = True
-        self._reset(self.records, indices, courses, self.config.course_set)
+                option_ranges = option_ranges.copy()
+                option_ranges[indices, self.game.assignable_options.index(name)] = values
+        self._reset(self.records, indices, courses, self.config.course_set, option_ranges)
 
     def step(self, indices: np.ndarray, actions: np.ndarray, autoreset: bool) -> StepResult:
         """Apply int64 `actions[i]` in env `indices[i]`. On an error, no env has changed."""
-        count, empty, config = len(indices), np.empty, self.config
-        if self._has_pending_options and autoreset and not (is_playing := self.records["playing"][indices]).all():
-            validation.validate_actions(actions, count)
-            self._apply_pending_options(indices[~is_playing])
+        count, empty = len(indices), np.empty
         arrays = (
             empty((count, self._state_size), np.float32),
             empty(count),
@@ -126,18 +148,18 @@ class Engine:
             empty(count, np.int64),
             empty(count, np.int64),
             empty(count, bool),
+            empty(count, bool),
         )
-        parameters, records = self._step_parameters, self.records
-        if not self._step(
-            records, indices, actions, autoreset, parameters, config.max_steps, config.course_set, *arrays
-        ):
-            validation.validate_actions(actions, count)
-            done_indices = indices[~records["playing"][indices]].tolist()
+        if not self._step(self.records, indices, actions, autoreset, *self._step_arguments, *arrays):
+            validation.validate_actions(actions, count, len(self.game.actions))
+            done_indices = indices[~self.records["playing"][indices]].tolist()
             raise ResetNeeded(f"the episodes of envs {done_indices} are done: reset them before the next step")
         return StepResult._make(arrays)
 
     def step_one(self, action: int, state: np.ndarray) -> tuple[float, bool, int, int]:
         """Step env 0 and write its state vector to `state`. Return the reward, terminated, score and course."""
+        if self.sticky is not None:
+            action = _draw_sticky_action(self.sticky, self.records, action, self.config.repeat_action_probability)
         return self._step_one(self.records, action, self._step_parameters, state)
 
     def get_states(self, indices: np.ndarray, dtype: DTypeLike = np.float32) -> np.ndarray:
@@ -149,30 +171,42 @@ class Engine:
         """Return `view` of the current frames, in a newly allocated array."""
         return self._renderer.render(self.records, indices, view)
 
-    def get_arrays(self) -> dict[str, np.ndarray]:
-        """Return a writable view of everything that determines future steps."""
-        self._has_pending_options = True
-        fields = {name: self.records[name] for name in self.records.dtype.names or ()}
-        return fields | {f"next_{name}": values for name, values in self.next_options.items()}
 
-    def _apply_pending_options(self, indices: np.ndarray) -> None:
-        self._has_pending_options = False
-        for name, values in self.next_options.items():
-            self.records[name][indices] = values[indices]
-            self._has_pending_options |= bool((self.records[name] != values).any())
-
-
-def create_records(game: GameSpec, options: Mapping[str, int], num_envs: int) -> np.ndarray:
+def create_records(game: GameSpec, options: Mapping[str, Any], num_envs: int) -> np.ndarray:
     """Return zeroed records that hold `options`."""
     records = np.zeros(num_envs, game.record)
     for name in options.keys() & set(game.record.names or ()):
-        records[name] = options[name]
+        records[name] = encode_range(options[name])[0]
     return records
 
 
-def _reset(records: np.ndarray, indices: np.ndarray, courses: np.ndarray, course_set: np.ndarray) -> None:
+def encode_range(values: int | range) -> tuple[int, int, int]:
+    """Return the first of an option's values, their count and their stride."""
+    if isinstance(values, int):
+        return values, 1, 1
+    return values[0], len(values), values.step if len(values) > 1 else 1
+
+
+def decode_range(first: int, count: int, stride: int) -> int | range:
+    return first if count == 1 else range(first, first + count * stride, stride)
+
+
+@kernel
+def _seed_sticky_actions(sticky: np.ndarray, indices: np.ndarray, seeds: np.ndarray) -> None:
     for i in range(len(indices)):
-        reset_env(records[indices[i]], courses[i] if len(courses) else DRAW_COURSE, course_set)
+        seed_sticky_actions(sticky[indices[i]], seeds[i])
+
+
+@kernel
+def _draw_sticky_action(sticky: np.ndarray, records: np.ndarray, action: int, probability: float) -> int:
+    return draw_sticky_action(sticky[0], records[0], action, probability)
+
+
+def _reset(
+    records: np.ndarray, indices: np.ndarray, courses: np.ndarray, course_set: np.ndarray, option_ranges: np.ndarray
+) -> None:
+    for i, index in enumerate(indices):
+        reset_env(records[index], courses[i] if len(courses) else DRAW_COURSE, course_set, option_ranges[index])
 
 
 def _observe(records: np.ndarray, indices: np.ndarray, states: np.ndarray) -> None:
@@ -197,6 +231,9 @@ def _step(
     parameters: StepParameters,
     max_steps: int,
     course_set: np.ndarray,
+    option_ranges: np.ndarray,
+    sticky: np.ndarray | None,
+    repeat_action_probability: float,
     states: np.ndarray,
     rewards: np.ndarray,
     terminated: np.ndarray,
@@ -204,11 +241,12 @@ def _step(
     scores: np.ndarray,
     courses: np.ndarray,
     restarted: np.ndarray,
+    won: np.ndarray,
 ) -> bool:
-    """Return False, with nothing changed, if an action is not 0 or 1, or an env is done without `autoreset`."""
+    """Return False, with nothing changed, if an action is out of range, or an env is done without `autoreset`."""
     invalid = 0
     for i in range(len(indices)):
-        invalid |= actions[i] >> 1
+        invalid |= np.uint64(actions[i]) >= np.uint64(get_action_count())
     if not autoreset:
         for i in range(len(indices)):
             invalid |= not records[indices[i]]["playing"]
@@ -216,19 +254,24 @@ def _step(
         return False
 
     for i in range(len(indices)):
-        s = records[np.uint64(indices[i])]
+        index = np.uint64(indices[i])
+        s = records[index]
         restarted[i] = is_done = not s["playing"]
         if is_done:
-            reset_env(s, DRAW_COURSE, course_set)
+            reset_env(s, DRAW_COURSE, course_set, option_ranges[index])
             rewards[i] = 0.0
         else:
-            rewards[i] = step_env(s, actions[i], parameters)
+            action = actions[i]
+            if sticky is not None:  # Numba compiles each case separately
+                action = draw_sticky_action(sticky[index], s, action, repeat_action_probability)
+            rewards[i] = step_env(s, action, parameters)
     # A single loop would spill registers.
     for i in range(len(indices)):
         s = records[np.uint64(indices[i])]
         is_terminated, is_truncated, score, course = s["dead"], s["steps"] == max_steps, s["score"], s["course"]
         observe(s, states[i])
         terminated[i], truncated[i], scores[i], courses[i] = is_terminated, is_truncated, score, course
+        won[i] = s["won"]
         if is_truncated:
             s["playing"] = False
     return True

@@ -47,7 +47,7 @@ class PleEngine(Engine):
         if game.name not in GAME_ADAPTERS or game is not get_game(game.name):
             raise ValueError(f"engine='ple' supports {' and '.join(GAME_ADAPTERS)}, not the custom {game.name}")
         super().__init__(game, config, num_envs)
-        self._adapters = [GAME_ADAPTERS[game.name](config.options, config.theme) for _ in range(num_envs)]
+        self._adapters = [GAME_ADAPTERS[game.name](self._get_options(0), config.theme) for _ in range(num_envs)]
 
     def __getstate__(self) -> dict[str, Any]:
         return super().__getstate__() | {"_adapters": self._adapters}
@@ -84,21 +84,21 @@ class PleEngine(Engine):
     def render(self, indices: np.ndarray, view: View) -> np.ndarray:
         return np.concatenate([view(self._adapters[index].get_frame()[None]) for index in indices])
 
-    def get_arrays(self) -> dict[str, np.ndarray]:
-        raise ValueError("engine='ple' has no snapshots, since PLE's state is not arrays: use deepcopy or pickle")
-
     def _reset_adapter(self, index: int) -> None:
-        record = self.records[index]
-        options = {**self.config.options, **{name: int(record[name]) for name in self.next_options}}
-        self._adapters[index].reset(int(record["course"]), options)
+        self._adapters[index].reset(int(self.courses[index]), self._get_options(index))
+
+    def _get_options(self, index: int) -> dict[str, int]:
+        drawn_options = {name: int(self.records[index][name]) for name in self.game.assignable_options}
+        return {**self.config.options, **drawn_options}
 
     def _step_adapter(self, index: int, action: int) -> tuple[float, bool, int]:
         adapter = self._adapters[index]
+        action = action if self.sticky is None else self.sticky["action"][index]
         positive_count, tick_count, terminated = 0, 0, False
         while tick_count < self.config.frame_skip and not terminated:
             count, terminated = adapter.tick(0 if tick_count else action)
             positive_count, tick_count = positive_count + count, tick_count + 1
-        reward = compute_reward(self._step_parameters, positive_count, tick_count, terminated)
+        reward = compute_reward(self._step_parameters, (positive_count, 0, tick_count), terminated, False)
         return reward, terminated, adapter.score
 
 

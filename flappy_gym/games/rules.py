@@ -11,6 +11,7 @@ import numpy as np
 
 from flappy_gym.games.spec import GameSpec
 from flappy_gym.kernels.jit import Record, compile_checked, inline, kernel, substitute
+from flappy_gym.kernels.random import SAMPLING_STREAM, uniform
 
 MAX_SPRITES = 256
 
@@ -39,6 +40,19 @@ def hash_state(s: Record) -> int:
     return 0
 
 
+def get_action_count() -> int:
+    raise NotImplementedError
+
+
+def get_skipped_tick_action(action: int) -> int:
+    """Return the action for the ticks of a step after the first."""
+    raise NotImplementedError
+
+
+def set_options(s: Record, option_ranges: np.ndarray) -> None:
+    """Draw each assignable option from its row of `option_ranges`: the first value, the count and the stride."""
+
+
 def bind_rules[F: Callable[..., Any]](function: F, game: GameSpec) -> F:
     """Return a plain copy of `function` that calls the rules of `game` in place of the placeholders."""
     return substitute(function, _compile_rules(game))
@@ -53,22 +67,44 @@ def get_kernel[F: Callable[..., Any]](function: F, game: GameSpec) -> F:
 @functools.cache
 def _compile_rules(game: GameSpec) -> dict[Callable[..., Any], Callable[..., Any]]:
     placeholders = (reset, tick, observe, build_draw_list, heuristic_action, hash_state)
-    return {
+    rules: dict[Callable[..., Any], Callable[..., Any]] = {
         placeholder: compile_checked(getattr(game, placeholder.__name__) or placeholder)
         for placeholder in placeholders
     }
+    action_count, repeats_action, setter = len(game.actions), bool(game.repeat_action), inline(set_options)
+    for index, name in enumerate(game.assignable_options):
+        setter = _add_option(setter, name, index)
+    return rules | {
+        get_action_count: inline(lambda: action_count),
+        get_skipped_tick_action: inline(lambda action: action if repeats_action else 0),
+        set_options: setter,
+    }
+
+
+def _add_option(set_earlier_options: Callable[..., None], name: str, index: int) -> Callable[..., None]:
+    """Extend an implementation of `set_options` by one option, since a field's name must be a constant."""
+
+    def set_option(s: Record, option_ranges: np.ndarray) -> None:
+        set_earlier_options(s, option_ranges)
+        first, count, stride = option_ranges[index, 0], option_ranges[index, 1], option_ranges[index, 2]
+        s[name] = first + stride * int(count * uniform(s["course"], SAMPLING_STREAM, index)) if count > 1 else first
+
+    return inline(set_option)
 
 
 @inline
-def step_with_frame_skip(s: Record, action: int, frame_skip: int) -> tuple[int, int]:
-    """Advance one step, and count its positive rewards and its ticks. Only the first tick takes the action."""
-    positive_count = tick_count = 0
+def step_with_frame_skip(s: Record, action: int, frame_skip: int) -> tuple[int, int, int]:
+    """Advance one step, and count its positive rewards, its negative rewards and its ticks."""
+    positive_count = negative_count = tick_count = 0
     while True:
-        positive_count += tick(s, action)
+        count = tick(s, action) + 0  # a bool becomes an integer
+        positive_count += max(count, 0)
+        negative_count -= min(count, 0)
         tick_count += 1
+        s["dead"] |= s["won"] != 0
         if s["dead"] or tick_count == frame_skip:
-            return positive_count, tick_count
-        action = 0
+            return positive_count, negative_count, tick_count
+        action = get_skipped_tick_action(action)
 
 
 @inline

@@ -8,18 +8,17 @@ import gymnasium
 import numba
 import numpy as np
 from gymnasium.vector import VectorEnv
-from numba.extending import is_jitted, overload
+from numba.extending import is_jitted
 from numpy.typing import ArrayLike
 
-from flappy_gym import validation
 from flappy_gym.core import EnvCore
-from flappy_gym.games.rules import bind_rules, observe
+from flappy_gym.games.rules import bind_rules, get_action_count, observe
 from flappy_gym.games.spec import NO_ADVICE, GameSpec
+from flappy_gym.heuristics.actions import INVALID_ADVICE, validate_advice
 from flappy_gym.heuristics.registry import Heuristic, HeuristicSpec, get_heuristic
 from flappy_gym.kernels.jit import substitute
 
 _INT64 = np.dtype(np.int64)
-_INVALID = -2
 
 
 class Adviser:
@@ -27,8 +26,8 @@ class Adviser:
 
     Args:
         env: An env of this package, or its native vector env.
-        heuristic: A registered name, or a function from the float32 state vector to 1, 0 or None. A function
-            runs in Python, once for each env, unless it is decorated with `numba.njit`.
+        heuristic: A registered name, or a function from the float32 state vector to an action or None. A
+            function runs in Python, once for each env, unless it is decorated with `numba.njit`.
 
     Raises:
         ValueError: If no heuristic has this name, or it does not support the game.
@@ -52,7 +51,7 @@ class Adviser:
             indices: The envs to advise. By default, all.
 
         Returns:
-            int64 with an entry for each env: 1 to flap, 0 not to, or NO_ADVICE (-1).
+            int64 with an entry for each env: an action's index, or NO_ADVICE (-1).
         """
         core = self._core
         if not core.has_reset:
@@ -64,14 +63,17 @@ class Adviser:
                 raise ValueError(
                     f"heuristic {self._heuristic!r} must return int64 of shape {indices.shape}, not {advice!r}"
                 )
+            if not self._is_builtin:
+                for value in np.unique(advice[advice != NO_ADVICE]):
+                    validate_advice(value, len(core.config.game.actions))
             return advice
         if self._kernel:
             advice = np.empty(len(indices), np.int64)
             if self._kernel(core.engine.records, indices, self._state, advice):
                 return advice
         # After an invalid result from the kernel, this raises the error that names it.
-        states = core.engine.get_states(indices)
-        return np.array([_validate_advice(self._function(state)) for state in states], np.int64)
+        states, action_count = core.engine.get_states(indices), len(core.config.game.actions)
+        return np.array([validate_advice(self._function(state), action_count) for state in states], np.int64)
 
     def __getstate__(self) -> tuple[EnvCore, Heuristic]:
         return self._core, self._heuristic
@@ -81,17 +83,9 @@ class Adviser:
         game = core.config.game
         spec = HeuristicSpec(heuristic, None, False) if callable(heuristic) else get_heuristic(heuristic, game)
         self._function, self._is_batched = spec.function, spec.batched
+        self._is_builtin = getattr(spec.function, "__module__", "").startswith("flappy_gym.")
         self._kernel = _compile_heuristic(spec.function, game) if is_jitted(spec.function) else None
         self._state = np.empty(len(game.state_names), np.float32)
-
-
-def _validate_advice(advice: object) -> int:
-    if advice is None:
-        return NO_ADVICE
-    try:
-        return validation.validate_action(advice)
-    except ValueError:
-        raise ValueError(f"a heuristic must return 1, 0 or None, not {advice!r}") from None
 
 
 @functools.lru_cache(maxsize=64)
@@ -106,21 +100,11 @@ def _call_heuristic(state: np.ndarray) -> int | None:
     raise NotImplementedError
 
 
-@overload(_validate_advice, strict=False)
-def _select_validate_advice(advice: Any) -> Callable[[Any], int]:
-    """In a kernel, return _INVALID in place of raising."""
-    if advice == numba.types.none:
-        return lambda advice: NO_ADVICE
-    if isinstance(getattr(advice, "type", advice), numba.types.Integer | numba.types.Boolean):  # or an Optional
-        return lambda advice: NO_ADVICE if advice is None else 1 if advice == 1 else 0 if advice == 0 else _INVALID
-    return lambda advice: _INVALID
-
-
 def _compute_advice(records: np.ndarray, indices: np.ndarray, state: np.ndarray, advice: np.ndarray) -> bool:
     """Return False if the heuristic returned an invalid value."""
     is_valid = True
     for i in range(len(indices)):
         observe(records[indices[i]], state)
-        advice[i] = value = _validate_advice(_call_heuristic(state))
-        is_valid &= value != _INVALID
+        advice[i] = value = validate_advice(_call_heuristic(state), get_action_count())
+        is_valid &= value != INVALID_ADVICE
     return is_valid

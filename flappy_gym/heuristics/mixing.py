@@ -59,8 +59,8 @@ def compute_shaping_reward(actions: ArrayLike, advice: ArrayLike, influence: flo
     """Compute the term that reward shaping adds to the env's reward.
 
     Args:
-        actions: The executed actions, 0 or 1.
-        advice: The advice for the states that they were taken in: 1, 0, or -1 for none.
+        actions: The executed actions.
+        advice: The advice for the states that they were taken in: an action, or -1 for none.
         influence: The advice's weight.
 
     Returns:
@@ -88,6 +88,7 @@ class Mixer:
     def __init__(self, env: gymnasium.Env | VectorEnv, heuristic: Heuristic) -> None:
         self.adviser = Adviser(env, heuristic)
         self._core = env.unwrapped.core  # type: ignore[union-attr]
+        self._core.config.game.require_two_actions("mixing")
         self.sample_counts = np.zeros(len(self._core.indices), np.int64)
 
     def __call__(self, p: np.ndarray, influence: float, rule: str) -> MixingResult:

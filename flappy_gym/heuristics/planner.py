@@ -3,8 +3,16 @@
 import numpy as np
 
 from flappy_gym.config import EnvConfig
-from flappy_gym.games.rules import get_kernel, hash_state, heuristic_action, observe, step_with_frame_skip
+from flappy_gym.games.rules import (
+    get_action_count,
+    get_kernel,
+    hash_state,
+    heuristic_action,
+    observe,
+    step_with_frame_skip,
+)
 from flappy_gym.games.spec import TICKS_PER_SECOND
+from flappy_gym.heuristics.actions import INVALID_ADVICE, validate_advice
 from flappy_gym.kernels.jit import Record, inline
 from flappy_gym.kernels.random import splitmix64_mix
 
@@ -18,17 +26,21 @@ _EMPTY = -1
 
 def advise_steer(config: EnvConfig, records: np.ndarray, indices: np.ndarray) -> np.ndarray:
     advice = np.empty(len(indices), np.int64)
-    get_kernel(_compute_steer_advice, config.game)(records, indices, advice)
+    if not get_kernel(_compute_steer_advice, config.game)(records, indices, advice):
+        raise ValueError(f"{config.game.name}: heuristic_action must return an action's index or None")
     return advice
 
 
-def _compute_steer_advice(records: np.ndarray, indices: np.ndarray, advice: np.ndarray) -> None:
+def _compute_steer_advice(records: np.ndarray, indices: np.ndarray, advice: np.ndarray) -> bool:
+    is_valid = True
     for i in range(len(indices)):
-        advice[i] = heuristic_action(records[indices[i]]) != 0
+        advice[i] = value = validate_advice(heuristic_action(records[indices[i]]), get_action_count())
+        is_valid &= value != INVALID_ADVICE
+    return is_valid
 
 
 def plan_actions(config: EnvConfig, records: np.ndarray, indices: np.ndarray) -> np.ndarray:
-    """For each env, return the first action of a sequence that survives the horizon, or else survives longest."""
+    """Return each env's first action of a sequence that wins or survives the horizon, or else lasts longest."""
     game, frame_skip = config.game, config.engine.frame_skip
     depth = -(-HORIZON_TICKS * config.ticks_per_second // (TICKS_PER_SECOND * frame_skip))
     advice, is_undecided = np.empty(len(indices), np.int64), np.ones(len(indices), bool)
@@ -40,6 +52,13 @@ def plan_actions(config: EnvConfig, records: np.ndarray, indices: np.ndarray) ->
         if not search(records, indices, frame_skip, budget, state, buffers):
             break
     return advice
+
+
+@inline
+def _select_action(s: Record, branch: int) -> int:
+    """Return the action of a node's branch. Branch 0 has that of `heuristic_action`."""
+    action = max(validate_advice(heuristic_action(s), get_action_count()), 0) + branch
+    return action if action < get_action_count() else action - get_action_count()
 
 
 @inline
@@ -57,8 +76,9 @@ def _compute_key(s: Record, state: np.ndarray | None, horizon: int, depth: int) 
 def _search_actions(
     records: np.ndarray, indices: np.ndarray, frame_skip: int, budget: int, state: np.ndarray | None, buffers: tuple
 ) -> int:
-    """Search depth first, `heuristic_action` before its opposite, and record the nodes that fail.
+    """Search depth first, `heuristic_action` before the other actions, and record the nodes that fail.
 
+    A negative reward fails a node, unless the search then fails: it is repeated with negative rewards allowed.
     Returns the number of envs that the budget left undecided.
     """
     path, branch_counts, transposition_table, is_undecided, advice = buffers
@@ -67,13 +87,16 @@ def _search_actions(
         if not is_undecided[i]:
             continue
         path[0] = records[indices[i]]
-        first_action = advice[i] = int(heuristic_action(path[0]) != 0)
+        first_action = advice[i] = _select_action(path[0], 0)
         depth = max_depth = branch_counts[0] = 0
-        has_backtracked = False
+        has_backtracked = has_avoided_negative = allows_negative = False
         for _ in range(budget):
+            if depth < 0 and has_avoided_negative and not allows_negative:
+                depth = max_depth = branch_counts[0] = 0
+                has_backtracked, allows_negative = False, True
             if depth == horizon or depth < 0:
                 break
-            if branch_counts[depth] == 2:
+            if branch_counts[depth] == get_action_count():
                 if not has_backtracked:  # most searches never backtrack, and skip clearing the table
                     has_backtracked = True
                     for slot in range(len(transposition_table)):
@@ -82,12 +105,18 @@ def _search_actions(
                 transposition_table[key * 0x9E3779B1 >> 16 & slot_mask] = key
                 depth -= 1
                 continue
-            action = int(heuristic_action(path[depth]) != 0) ^ branch_counts[depth]
+            action = _select_action(path[depth], branch_counts[depth])
             first_action = action if depth == 0 else first_action
             branch_counts[depth] += 1
             path[depth + 1] = path[depth]
             s = path[depth + 1]
-            step_with_frame_skip(s, action, frame_skip)
+            _, negative_count, _ = step_with_frame_skip(s, action, frame_skip)
+            if s["won"]:
+                depth, advice[i] = horizon, first_action
+                break
+            if negative_count and not allows_negative:
+                has_avoided_negative = True
+                continue
             key = _compute_key(s, state, horizon, depth + 1)
             if s["dead"] or (has_backtracked and transposition_table[key * 0x9E3779B1 >> 16 & slot_mask] == key):
                 continue
@@ -95,6 +124,6 @@ def _search_actions(
             branch_counts[depth] = 0
             if depth > max_depth:
                 max_depth, advice[i] = depth, first_action
-        is_undecided[i] = 0 <= depth < horizon
+        is_undecided[i] = 0 <= depth < horizon or (depth < 0 and has_avoided_negative and not allows_negative)
         undecided_count += is_undecided[i]
     return undecided_count

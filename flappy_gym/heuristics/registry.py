@@ -10,7 +10,7 @@ from flappy_gym.games import GameSpec, get_game
 from flappy_gym.games.flappybird.dynamics import advise_gap, advise_projection
 from flappy_gym.heuristics.planner import advise_steer, plan_actions
 
-# A registered name, or a function from the state vector to 1 (flap), 0 (do not) or None (no advice).
+# A registered name, or a function from the state vector to an action's index, or None for no advice.
 type Heuristic = str | Callable[[np.ndarray], int | None]
 type GameFilter = str | Collection[str] | Callable[[GameSpec], bool] | None
 
@@ -36,8 +36,8 @@ def register_heuristic(
 
     Args:
         name: The heuristic's name.
-        function: `function(state)` takes the float32 state vector, and returns 1 (flap), 0 (do not) or None (no
-            advice). It runs in Python, once for each env, unless it is decorated with `numba.njit`.
+        function: `function(state)` takes the float32 state vector, and returns an action's index, or None for
+            no advice. It runs in Python, once for each env, unless it is decorated with `numba.njit`.
         games: The names of the games that it supports, or a predicate on their specs. By default, all.
         batched: If True, the call is `function(config, records, indices)`, with the env's `EnvConfig` and its
             records. It returns int64 advice for each of `indices`, with NO_ADVICE for none.

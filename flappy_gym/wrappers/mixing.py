@@ -74,7 +74,7 @@ class HeuristicMixing(MixingMixin, DispatchingWrapper):
     (1, 0, or -1 for none), `influence`, `probability` (after mixing) and `action`.
 
     Args:
-        env: An env of this package, or its native vector env.
+        env: An env of a game with two actions, or its native vector env.
         heuristic: A registered name, or a function from the state vector to 1, 0 or None.
         influence: The advice's initial weight, from 0 to 1.
         decay: The factor applied to the weight after each episode of any env.

@@ -149,3 +149,16 @@ def test_missing_images_error_has_install_hint(tmp_path):
     shutil.copytree(Path(PLE_SPEC.origin).parent, tmp_path / "ple", ignore=shutil.ignore_patterns("*.png"))
     script = "import gymnasium; gymnasium.make('flappy_gym:FlappyBirdState-v0', engine='ple')"
     assert "installed without its images" in run_python("-c", script, cwd=tmp_path, check=False).stderr
+
+
+@needs_ple
+def test_engines_agree_under_sticky_actions_and_a_range_of_gaps():
+    kwargs = {"pipe_gap": range(90, 151), "repeat_action_probability": 0.25}
+    for make, actions in (
+        (lambda engine: gym.make_vec("FlappyBirdState-v0", 2, engine=engine, **kwargs), sample_actions(0, 200, 2)),
+        (lambda engine: gym.make("FlappyBirdState-v0", engine=engine, **kwargs), sample_actions(0, 25)),
+    ):
+        actual, expected = make("ple"), make("native")
+        assert_same(actual.reset(seed=0), expected.reset(seed=0))
+        for action in actions:
+            assert_same(actual.step(action), expected.step(action))

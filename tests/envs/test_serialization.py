@@ -106,3 +106,7 @@ for text in sys.stdin:
     assert process.stdout.strip() == "(48, 48)"
     assert "Add@" in process.stderr
     assert "cannot be imported in this process" in process.stderr
+
+
+def test_a_range_of_gaps_and_sticky_actions_survive_json():
+    assert_survives_json(gym.make("FlappyBirdState-v0", pipe_gap=range(90, 151), repeat_action_probability=0.25))

@@ -1,9 +1,11 @@
 """`snapshot` and `restore`."""
 
+import pickle
+
 import gymnasium as gym
 import numpy as np
 import pytest
-from helpers import assert_same, sample_actions
+from helpers import assert_same, collect_rollout, sample_actions
 
 
 def make_envs(game="FlappyBird", num_envs=3, **kwargs):
@@ -82,7 +84,8 @@ def test_restore_rejects_a_corrupt_snapshot(game, name, corrupt):
 
 
 def convert_to_format_1(snapshot):
-    snapshot = {k: v for k, v in snapshot.items() if k not in ("kwargs", "next_pipe_gap", "width", "height", "fps")}
+    later_keys = ("kwargs", "next_pipe_gap", "width", "height", "fps", "won")
+    snapshot = {key: array for key, array in snapshot.items() if key not in later_keys}
     if "slab_x" in snapshot:
         snapshot |= {"slab_x": snapshot["slab_x"][:, :61], "slab_y": snapshot["slab_y"][:, :15].astype(np.int8)}
     return snapshot
@@ -97,3 +100,39 @@ def test_a_format_1_snapshot_restores(game, kwargs):
     assert_continue_identically(restored, envs)
     with pytest.raises(ValueError, match=f"snapshot has {next(iter(kwargs))}="):
         make_envs(game, **kwargs).restore(snapshot)
+
+
+@pytest.mark.parametrize(
+    "convert", [lambda snapshot: snapshot, dict, lambda value: pickle.loads(pickle.dumps(value))]
+)
+@pytest.mark.parametrize("game", ["FlappyBird", "Pixelcopter"])
+def test_a_single_env_restores_a_snapshot_repeatedly(game, convert):
+    env, new_env = (
+        gym.make(f"{game}Pixels-v0", preprocess="dqn", repeat_action_probability=0.25).unwrapped for _ in range(2)
+    )
+    collect_rollout(env, sample_actions(0, 5), seed=0)
+    snapshot = convert(env.snapshot())
+    expected = collect_rollout(env, sample_actions(1, 150))
+    for target in (env, env, new_env):
+        target.restore(snapshot)
+        assert_same(collect_rollout(target, sample_actions(1, 150)), expected)
+
+
+def test_a_single_envs_snapshot_holds_whether_the_episode_has_terminated():
+    env = gym.make("FlappyBirdState-v0").unwrapped
+    with pytest.raises(gym.error.ResetNeeded):
+        env.snapshot()
+    env.reset(seed=0)
+    first = env.snapshot()
+    while not env.step(0)[2]:
+        pass
+    last = env.snapshot()
+    env.restore(first)
+    assert env.step(0)[0][0] == 248
+    env.restore(last)
+    with pytest.raises(gym.error.ResetNeeded):
+        env.step(0)
+    with pytest.raises(ValueError, match="read-only"):
+        first["y"][0] = 0
+    with pytest.raises(ValueError, match="frame_skip=1, expected 2"):
+        gym.make("FlappyBirdState-v0", frame_skip=2).unwrapped.restore(first)

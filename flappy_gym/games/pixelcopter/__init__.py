@@ -4,7 +4,7 @@ import functools
 import math
 
 from flappy_gym.games.pixelcopter import dynamics, scene
-from flappy_gym.games.pixelcopter.geometry import DEFAULT_FPS, DEFAULT_SIDE, Geometry, compute_geometry
+from flappy_gym.games.pixelcopter.geometry import DEFAULT_FPS, DEFAULT_SIDE, compute_geometry
 from flappy_gym.games.spec import THEMES, GameOption, GameProperties, GameSpec
 
 MAX_SIDE = 800  # from a width of 870, a block can lie beyond the 999 pixels that PLE's state searches
