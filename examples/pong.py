@@ -3,7 +3,7 @@
 The player has the right paddle. The opponent's paddle shrinks with each return, so every rally ends.
 
     python examples/pong.py
-    flappy-gym play --plugin examples/pong.py --game Pong
+    flappy-gym play Pong --plugin examples/pong.py
     flappy-gym train --plugin examples/pong.py --game Pong --out runs/pong
 """
 

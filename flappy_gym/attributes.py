@@ -20,7 +20,7 @@ _DIRECTION_KEYS = {
     name: (ord(letter), _ARROW_KEY + offset)
     for offset, (name, letter) in enumerate({"RIGHT": "d", "LEFT": "a", "DOWN": "s", "UP": "w"}.items())
 }
-_OTHER_KEYS = " 1234567890qertyuiopfghjklzxcvbnm"
+_OTHER_KEYS = " 1234567890qetyuiopfghjklzxcvbnm"
 
 
 class Keyword(property):
