@@ -10,7 +10,7 @@ from flappy_agents.plugins import get_loaded_plugins
 
 
 class RunError(ValueError):
-    """A config, a run directory or a checkpoint cannot be used, as `message` says. Only the CLI shows `cli_hint`."""
+    """A config, a run or a checkpoint cannot be used, as `message` says. Only the CLI shows `cli_hint`."""
 
     def __init__(self, message: str, cli_hint: str = "") -> None:
         super().__init__(message)
