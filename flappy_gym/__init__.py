@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from flappy_gym.conformance import check_game
 
 __all__ = ["GAMES", "MAX_EPISODE_STEPS", "check_game", "register_game"]
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 GAMES = BUILTIN_GAMES  # `flappy_gym.games.get_game_names()` includes those of plugins
 

@@ -6,8 +6,11 @@ import runpy
 import sys
 
 import numpy as np
+import pytest
 from helpers import ROOT, run_python
 from PIL import Image
+
+from flappy_agents import load
 
 
 def run_example(name, *arguments, directory, monkeypatch):
@@ -45,3 +48,28 @@ def test_course_split_evaluates_seen_and_unseen_courses(tmp_path, monkeypatch, c
     assert spans == ["0 to 1", "2 to 101", "0 to 199", "200 to 299"]
     with (tmp_path / "runs/courses-2/games.csv").open(newline="") as file:
         assert {row["course"] for row in csv.DictReader(file)} == {"0", "1"}
+
+
+@pytest.mark.parametrize("name", ["optuna_ppo.py", "minari_cloning.py"])
+def test_example_is_short_and_uses_no_private_attribute(name):
+    source = (ROOT / "examples" / name).read_text()
+    assert len(source.splitlines()) <= 60
+    assert not re.search(r"\._[a-z]", source)
+
+
+def test_optuna_prunes_a_trial(tmp_path, monkeypatch, capsys):
+    optuna = pytest.importorskip("optuna")
+    monkeypatch.setattr(optuna.pruners.MedianPruner, "prune", lambda _pruner, _study, trial: trial.number == 1)
+    study = run_example("optuna_ppo.py", "2", "65536", directory=tmp_path, monkeypatch=monkeypatch)["study"]
+    assert [len(trial.intermediate_values) for trial in study.trials] == [3, 1]
+    assert "1 trials pruned" in capsys.readouterr().out
+
+
+def test_policy_cloned_from_a_minari_dataset_is_fine_tuned(tmp_path, monkeypatch, capsys):
+    pytest.importorskip("minari")
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path / "datasets"))
+    variables = run_example("minari_cloning.py", "planner", "1", directory=tmp_path, monkeypatch=monkeypatch)
+    assert variables["dataset"].recover_environment().spec.kwargs["frame_skip"] == variables["config"].frame_skip
+    assert float(re.search(r"cloned from \d+ steps: score ([\d.]+)", capsys.readouterr().out)[1]) > 2
+    cloned, initial = load("cloned.safetensors"), load("runs/fine-tuned", "initial")
+    assert (cloned.policy.parameters_to_vector() == initial.policy.parameters_to_vector()).all()

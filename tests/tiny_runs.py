@@ -58,7 +58,9 @@ def read_directory(directory):
 def read_results(run):
     """Return the content of a run's logs and checkpoints, without wall times."""
     results = {
-        log: (run / log).read_text() for log in ("games.csv", "actions.txt", "updates.csv") if (run / log).exists()
+        log: (run / log).read_text()
+        for log in ("games.csv", "actions.txt", "updates.csv", "evaluations.csv")
+        if (run / log).exists()
     }
     results["progress.csv"] = pd.read_csv(run / "progress.csv").drop(columns="seconds").to_csv()
     (events,) = (run / "tensorboard").iterdir()
@@ -68,7 +70,7 @@ def read_results(run):
         for value in sorted(event.summary.value, key=lambda value: value.tag)
         if value.tag not in ("time/fps", "time/time_elapsed")
     )
-    for path in sorted(run.glob("checkpoints/*")):
+    for path in sorted(run.glob("checkpoints/*.safetensors")):
         results[path.name] = {**Checkpoint.read(path).arrays, "logs": None}  # a copy of rows, if a log was held
     return results
 

@@ -67,7 +67,7 @@ def test_length_in_one_unit_replaces_the_other():
         ("pixelcopter-dqn", {"pipe_gap": 100}, "pipe_gap is not an option of Pixelcopter"),
         ("pixelcopter-dqn", {"initial_pipe_gap": 200}, "initial_pipe_gap is not an option of Pixelcopter"),
         ("flappy-dqn", {"initial_pipe_gap": 1000}, "initial_pipe_gap must be an integer from 1 to 323"),
-        ("flappy-dqn", {"game": "Pong"}, "not 'Pong'"),
+        ("flappy-dqn", {"game": "Chess"}, "not 'Chess'"),
         ("flappy-dqn", {"steps": 1.5}, "steps: input should be a valid integer"),
         ("flappy-dqn", {"gamma": object()}, "gamma: input should be a valid number"),
         ("flappy-dqn", {"course": "9-3"}, "course must be"),

@@ -41,11 +41,12 @@ def select_given(arguments: argparse.Namespace, *names: str) -> dict[str, Any]:
 
 def add_checkpoint_arguments(parser: argparse.ArgumentParser, other_agents: str = "") -> None:
     from flappy_agents.inference.paths import PRETRAINED  # needs the agents extra, which `play` does not
-    from flappy_agents.storage.directory import CHECKPOINTS
 
     description = f"A run directory, a checkpoint file or a bundled agent ({', '.join(PRETRAINED)}). {other_agents}"
     parser.add_argument("agent", metavar="AGENT", help=description)
-    parser.add_argument("--checkpoint", choices=CHECKPOINTS, help="Which weights of a run. (default: latest)")
+    parser.add_argument(
+        "--checkpoint", metavar="NAME", help="A run's latest (the default), best, worst, initial or step-N."
+    )
 
 
 def add_agent_arguments(parser: argparse.ArgumentParser) -> None:

@@ -8,20 +8,24 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from annotated_types import Interval
 
-from flappy_agents.config.courses import format_courses, parse_courses
+from flappy_agents.config.courses import format_courses, parse_courses, parse_range
 from flappy_agents.errors import RunError
 from flappy_agents.fields import PositiveFloat, PositiveInt, UnitInterval, validate_fields
-from flappy_gym import games
+from flappy_gym import GAMES, games
 
 FORMAT_VERSION = 3
 MAX_EVALUATION_EPISODES = 1_000_000
 GAME_OPTIONS = ("pipe_gap", "width", "height", "fps")
-REWARDS = ("positive_reward", "loss_reward", "tick_reward")
+REWARDS = ("positive", "negative", "win", "loss", "tick")
+
+# The preset for any game. The others have values for these settings that suit only the built-in games.
+GENERAL_PRESET = "ppo"
+GAME_SPECIFIC = ("frame_skip", "max_episode_steps", "reward_clip", "initial_logit", "explore_flap", "boldest_eps")
 
 # These set how long and where a run trains, not what it computes, so a resumed run may change them.
 RESUMABLE = (
-    *("preset", "steps", "games", "device", "threads", "checkpoint_seconds"),
-    *("eval_games", "eval_ticks", "eval_sampled"),
+    *("preset", "steps", "games", "device", "threads", "checkpoint_seconds", "keep_every"),
+    *("eval_games", "eval_ticks", "eval_sampled", "eval_every", "validation_games", "validation_ticks"),
 )
 
 
@@ -46,8 +50,8 @@ class Config:
     observation: Literal["pixels", "state"] = "pixels"
     preprocess: str = "dqn"
     """For pixels: dqn, difference, or steps such as "Subsample(4), Grayscale(), Stack(4)"."""
-    pipe_gap: int | None = None
-    """FlappyBird's opening, in pixels."""
+    pipe_gap: int | str | None = None
+    """FlappyBird's opening, in pixels. Each episode draws its own from a range such as 90-150."""
     initial_pipe_gap: int | None = None
     """A curriculum: the gap changes linearly from this to pipe_gap over pipe_gap_steps."""
     pipe_gap_steps: PositiveInt = 1_000_000
@@ -57,15 +61,19 @@ class Config:
     """Pixelcopter's screen height."""
     fps: int | None = None
     """Pixelcopter's ticks a second."""
-    game_options: dict[str, int] = field(default_factory=dict, hash=False)
+    game_options: dict[str, int | str] = field(default_factory=dict, hash=False)
     """The options of a plugin's game."""
     course: int | str | None = None
     """Train on one course, or on a set such as 0-199 or 3,5,10-12."""
     frame_skip: int = 1
     """Ticks in a step."""
+    repeat_action_probability: UnitInterval = 0.0
+    """Sticky actions: a step repeats the previous action with this probability."""
     theme: str = "fixed"
     """FlappyBird's colors: fixed, varied or black."""
     positive_reward: float = 1.0
+    negative_reward: float = -1.0
+    win_reward: float = 5.0
     loss_reward: float = -5.0
     tick_reward: float = 0.0
     max_episode_steps: PositiveInt = 10_000
@@ -89,6 +97,14 @@ class Config:
     """The final evaluation truncates episodes here."""
     eval_sampled: bool = False
     """Sample the final evaluation's actions. By default they are greedy."""
+    eval_every: PositiveInt | None = None
+    """Evaluate greedily at the first update after each multiple of this many env steps. It selects `best`."""
+    validation_games: Annotated[int, Interval(ge=1, le=MAX_EVALUATION_EPISODES)] = 32
+    """Courses in each evaluation of eval_every. They differ from those of training and of the final evaluation."""
+    validation_ticks: Annotated[int, Interval(ge=1, lt=2**31)] = 2_000
+    """The evaluations of eval_every truncate episodes here."""
+    keep_every: PositiveInt | None = None
+    """Keep the weights as the checkpoint step-N, at the first update after each multiple of this many env steps."""
 
     @property
     def env_id(self) -> str:
@@ -100,19 +116,22 @@ class Config:
         """The kwargs of `gym.make`, other than the step limit."""
         kwargs: dict[str, Any] = {
             "course": parse_courses(self.course) if isinstance(self.course, str) else self.course,
-            "rewards": {"positive": self.positive_reward, "loss": self.loss_reward, "tick": self.tick_reward},
+            "rewards": {name: getattr(self, f"{name}_reward") for name in REWARDS},
             "frame_skip": self.frame_skip,
             "theme": self.theme,
         }
         if self.observation == "pixels":
             kwargs["preprocess"] = self.preprocess
-        return kwargs | self._get_game_options()
+        if self.repeat_action_probability:
+            kwargs["repeat_action_probability"] = self.repeat_action_probability
+        return kwargs | {name: parse_range(value) for name, value in self._get_game_options().items()}
 
     def replace(self, **settings: Any) -> Self:
         """Return a validated copy with other settings.
 
         A change of game drops the previous game's options. A change of game or screen size also replaces the
-        crop and resolution of `preprocess`, unless that is given too.
+        crop and resolution of `preprocess`, unless that is given too. For a plugin's game, a built-in game's preset
+        also loses its frame skip, episode limit, reward clipping and flap bias.
 
         Raises:
             ValueError: A setting is unknown, invalid, or would have no effect.
@@ -120,7 +139,7 @@ class Config:
         settings = self._normalize_settings(settings)
         changed = {name for name, value in settings.items() if value != getattr(self, name)}
         if "game" in changed:
-            settings = dict.fromkeys([*GAME_OPTIONS, "initial_pipe_gap"]) | {"game_options": {}} | settings
+            settings = self._get_defaults_for_game(settings["game"]) | settings
         config = dataclasses.replace(self, **settings)
         inactive = config.get_inactive_settings().keys() - changed - {"preprocess"}
         config = dataclasses.replace(config, **{name: getattr(type(self), name) for name in inactive})
@@ -155,6 +174,12 @@ class Config:
             inactive["decay_steps"] = "without final_learning_rate"
         if self.initial_pipe_gap is None:
             inactive["pipe_gap_steps"] = "without initial_pipe_gap"
+        if self.eval_every is None:
+            inactive |= dict.fromkeys(("validation_games", "validation_ticks"), "without eval_every")
+        if self.game in GAMES:
+            inactive |= dict.fromkeys(("negative_reward", "win_reward"), f"in {self.game}, which never pays it")
+        elif self.game in games.get_game_names() and not games.get_game(self.game).can_win:
+            inactive["win_reward"] = f"in {self.game}, which has no wins"
         return inactive
 
     def get_active_settings(self) -> dict[str, Any]:
@@ -188,12 +213,23 @@ class Config:
     def _normalize_settings(self, settings: dict[str, Any]) -> dict[str, Any]:
         if settings.get("course") is not None:
             settings = settings | {"course": format_courses(settings["course"])}
+        if isinstance(gap := settings.get("pipe_gap"), range) and gap and gap.step == 1:
+            settings = settings | {"pipe_gap": f"{gap[0]}-{gap[-1]}"}
         settings = validate_fields(type(self), settings)
         if "game" in settings:
             settings["game"] = parse_game_name(settings["game"])
         return settings
 
-    def _get_game_options(self) -> dict[str, int]:
+    def _get_defaults_for_game(self, game: str) -> dict[str, Any]:
+        """Return the settings that must not carry over to another game."""
+        defaults: dict[str, Any] = dict.fromkeys([*GAME_OPTIONS, "initial_pipe_gap"]) | {"game_options": {}}
+        if game not in GAMES and self.game in GAMES and self.preset not in (None, GENERAL_PRESET):
+            defaults |= {name: getattr(type(self), name) for name in GAME_SPECIFIC if hasattr(self, name)}
+        if games.get_game(game).build_draw_list is None:
+            defaults["observation"] = "state"
+        return defaults
+
+    def _get_game_options(self) -> dict[str, Any]:
         return self.game_options | {name: value for name in GAME_OPTIONS if (value := vars(self)[name]) is not None}
 
     def _validate_game_options(self) -> None:
@@ -201,9 +237,11 @@ class Config:
             raise RunError(f"game_options must not contain {name!r}: use the setting {name}")
         spec = games.get_game(self.game)
         for name, value in self._get_game_options().items():
-            spec.validate_option(name, value)
+            spec.validate_option(name, parse_range(value))
         if self.initial_pipe_gap is not None:
             spec.validate_option("pipe_gap", self.initial_pipe_gap, "initial_pipe_gap")
+            if isinstance(self.pipe_gap, str):
+                raise RunError(f"initial_pipe_gap needs one final pipe_gap, not the range {self.pipe_gap}")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -236,7 +274,7 @@ class AdviceConfig(Config):
         if self.reward_clip is None:
             return
         low, high = self.reward_clip
-        for name in REWARDS:
+        for name in (f"{kind}_reward" for kind in REWARDS):
             value, default = getattr(self, name), getattr(Config, name)
             is_inherited = (value, self.reward_clip) == (getattr(base, name), getattr(base, "reward_clip", None))
             is_canceled = not low <= value <= high or value == min(max(default, low), high)
@@ -283,7 +321,8 @@ def _adapt_pipeline(config: Config) -> str:
     """Replace a pipeline's crop and resolution with the game's defaults, and keep its temporal steps."""
     from flappy_gym import preprocess  # imports Numba, which --help does not need
 
-    pipeline, spec, options = config.preprocess, games.get_game(config.game), config._get_game_options()
+    pipeline, spec = config.preprocess, games.get_game(config.game)
+    options = {name: value for name, value in config.env_kwargs.items() if name in spec.options}
     if "(" not in pipeline:  # a named pipeline is defined by the game
         return pipeline
     steps = preprocess.parse_pipeline(pipeline, spec, options)

@@ -1,4 +1,4 @@
-"""Sets of courses as text, such as "0-199" or "3,5,10-12". Both ends of a span are included."""
+"""Course sets and option ranges as text, such as "0-199" or "3,5,10-12". Both ends of a span are included."""
 
 import itertools
 import re
@@ -32,6 +32,12 @@ def format_courses(courses: int | str | Collection[int]) -> int | str:
     groups = itertools.groupby(enumerate(parsed), lambda pair: pair[1] - pair[0])
     spans = ([course for _, course in group] for _, group in groups)
     return ",".join(f"{span[0]}-{span[-1]}" if len(span) > 1 else str(span[0]) for span in spans)
+
+
+def parse_range(value: int | str) -> int | str | range:
+    """Convert a game option's text, such as "90-150", to a range that includes both ends. Keep any other value."""
+    match = isinstance(value, str) and re.fullmatch(r"\s*(-?\d+)\s*-\s*(-?\d+)\s*", value)
+    return range(int(match[1]), int(match[2]) + 1) if match else value
 
 
 def _parse_spans(text: str) -> list[range]:

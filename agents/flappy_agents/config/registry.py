@@ -5,7 +5,7 @@ import importlib
 import pkgutil
 from typing import Any
 
-from flappy_agents.config.base import AlgorithmSpec, Config
+from flappy_agents.config.base import GENERAL_PRESET, AlgorithmSpec, Config
 from flappy_agents.errors import RunError
 
 DEFAULT_PRESET = "flappy-ppo"
@@ -51,9 +51,9 @@ def get_preset(name: str) -> Config:
 
 
 def get_default_preset(game: str | None = None) -> str:
-    """Return the name of the first preset for `game`, or else `DEFAULT_PRESET`."""
+    """Return the name of the first preset for `game`, or of the preset for any game if it has none."""
     matches = (name for name, config in PRESETS.items() if config.game.lower() == str(game).lower())
-    return next(matches, DEFAULT_PRESET)
+    return next(matches, GENERAL_PRESET) if game else DEFAULT_PRESET
 
 
 def validate_config[C: Config](config: C) -> C:

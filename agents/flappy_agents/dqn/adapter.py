@@ -18,7 +18,7 @@ from flappy_agents.dqn.config import DQNConfig
 from flappy_agents.dqn.priority import PrioritizedReplayBuffer
 from flappy_agents.errors import RunError
 from flappy_agents.features import MIN_IMAGE_SIDE, ScaledFeatures
-from flappy_agents.sb3.adapter import AlgorithmAdapter, get_policy_space
+from flappy_agents.sb3.adapter import AlgorithmAdapter, StepSchedule, get_policy_space
 from flappy_agents.sb3.advice import ADVICE_FIELDS
 from flappy_agents.sb3.recorder import StepRecorder
 from flappy_agents.sb3.serializer import RolloutSerializer, State
@@ -86,7 +86,9 @@ class DQNAdapter(AlgorithmAdapter[DQNConfig]):
             **kwargs,
         )
         final_epsilon, steps = config.exploration_final_eps, config.exploration_steps
-        model.exploration_schedule = lambda _: interpolate(1, final_epsilon, model.num_timesteps / steps)
+        model.exploration_schedule = StepSchedule(
+            lambda: interpolate(1, final_epsilon, model.num_timesteps / steps)
+        )
         return model
 
     def create_policy(self, observation_space: spaces.Box) -> BasePolicy:

@@ -15,7 +15,8 @@ def resolve_checkpoint_path(agent: str | Path, checkpoint: str = "latest") -> Pa
     if run.exists():
         run.read_config()  # a newer format may keep its checkpoints elsewhere
         if not (path := run.get_checkpoint_path(checkpoint)).exists():
-            raise RunError(f"{run.path} has no {checkpoint} checkpoint yet")
+            kept = ", ".join(f"step-{steps}" for steps in run.get_kept_steps())
+            raise RunError(f"{run.path} has no {checkpoint} checkpoint{f', but has {kept}' if kept else ' yet'}")
         return path
     path = PRETRAINED.get(str(agent), run.path)
     if not path.is_file():

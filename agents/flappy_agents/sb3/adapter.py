@@ -2,6 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Any, ClassVar
 
 import torch
@@ -18,6 +19,7 @@ from flappy_agents.sb3.recorder import Recorder, StepRecorder
 from flappy_agents.sb3.serializer import ModelSerializer, RolloutSerializer
 from flappy_agents.sb3.vec_env import FlappyVecEnv, make_vec_env
 from flappy_agents.storage.checkpoint import Arrays
+from flappy_gym.games import get_game
 
 
 class AlgorithmAdapter[C: Config](ABC):
@@ -56,7 +58,8 @@ class AlgorithmAdapter[C: Config](ABC):
         """Return an untrained policy for inference, which has no optimizer."""
         policy_class, kwargs = self.get_policy_spec(observation_space)
         kwargs = kwargs | {"optimizer_class": lambda *_, **__: None}  # a torch optimizer imports many modules
-        return policy_class(observation_space, spaces.Discrete(2), ConstantSchedule(0), **kwargs)
+        action_space: spaces.Discrete = spaces.Discrete(len(get_game(self.config.game).actions))
+        return policy_class(observation_space, action_space, ConstantSchedule(0), **kwargs)
 
     def complete_weights(self, policy: Any, weights: Arrays) -> Arrays:
         """Return the `weights` of `start_from`, with values for any parameters of `policy` that they may lack."""
@@ -65,6 +68,19 @@ class AlgorithmAdapter[C: Config](ABC):
     def create_stock_model(self, policy: Any, env: FlappyVecEnv) -> BaseAlgorithm:
         """Return a model with `policy`'s weights whose class is SB3's own, to be saved as a zip."""
         raise RunError(f"{self.config.algorithm} cannot be exported as a zip: use .safetensors")
+
+
+class StepSchedule:
+    """An SB3 schedule that calls `get_value`, and ignores the progress. A saved model gets its current value."""
+
+    def __init__(self, get_value: Callable[[], float]) -> None:
+        self._get_value = get_value
+
+    def __call__(self, _progress_remaining: float) -> float:
+        return self._get_value()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return ConstantSchedule, (self._get_value(),)
 
 
 def validate_device(name: str) -> str:

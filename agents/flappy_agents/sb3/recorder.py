@@ -1,5 +1,6 @@
 """SB3 callbacks that log a run's episodes and updates."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,7 +11,7 @@ from stable_baselines3.common.callbacks import BaseCallback
 from flappy_agents.errors import require_finite
 from flappy_agents.sb3.serializer import State, get_policy_weights
 from flappy_agents.sb3.vec_env import FlappyVecEnv
-from flappy_agents.storage.directory import UPDATES_LOG
+from flappy_agents.storage.directory import EVALUATIONS_LOG, UPDATES_LOG
 from flappy_agents.storage.logs import RunLogger
 
 LOG_INTERVAL_STEPS = 10_000
@@ -36,6 +37,8 @@ class Recorder(BaseCallback):
         self.env, self.run_logger = env, run_logger
         self.extreme_scores: dict[str, float] = {}
         self.unsaved_weights: dict[str, State] = {}
+        if run_logger.can_win:
+            self.score_column = "return"
 
     def get_pending_totals(self) -> tuple[float, float]:
         """Return the total score and return of the episodes in progress."""
@@ -49,12 +52,20 @@ class Recorder(BaseCallback):
         model.dump_logs()
 
     def compute_score(self) -> float:
-        """Return the score per crash since the last call, or over the last few crashes."""
-        return self.run_logger.advance_window(UPDATES_LOG, self.get_pending_totals())[0]
+        """Return the recent score per crash. In a game with wins it is the mean return, or NaN before any."""
+        figures = self.run_logger.advance_window(UPDATES_LOG, self.get_pending_totals())
+        if self.run_logger.can_win:
+            return figures["return"] if self.run_logger.episode_count else math.nan
+        return figures["score"]
 
     def log_score(self, score: float, policy: torch.nn.Module | None = None) -> None:
-        """Record the training score of `policy`, by default the model's. It selects the best and worst weights."""
+        """Record the training score of `policy`, by default the model's. It ranks a run that has no evaluations."""
         self.logger.record("rollout/score_mean", score)
+        if self.run_logger.is_empty(EVALUATIONS_LOG):
+            self.rank_weights(score, policy)
+
+    def rank_weights(self, score: float, policy: torch.nn.Module | None = None) -> None:
+        """Keep the weights of `policy`, by default the model's, if `score` is the best or the worst so far."""
         for name, sign in (("best", 1), ("worst", -1)):
             if sign * score >= sign * self.extreme_scores.get(name, score):  # the later of equal scores wins
                 metadata = {"score": score, "games": self.run_logger.episode_count}
@@ -78,9 +89,12 @@ class Recorder(BaseCallback):
 class StepRecorder(Recorder):
     """For an algorithm whose callbacks see `actions`, `dones` and `infos` at each step, as SB3's do."""
 
+    score_column = "score_per_game"
+
     def __init__(self, env: FlappyVecEnv, run_logger: RunLogger) -> None:
         super().__init__(env, run_logger)
         self._actions = [bytearray() for _ in range(env.num_envs)]
+        self._action_codes = [chr(ord("0") + action).encode() for action in range(env.action_space.n)]  # type: ignore[attr-defined]
         self._loss = 0.0
 
     def get_metrics(self) -> dict[str, float]:
@@ -101,12 +115,12 @@ class StepRecorder(Recorder):
 
     def _on_step(self) -> bool:
         for actions, action in zip(self._actions, self.locals["actions"].tolist(), strict=True):
-            actions.append(ord("0") + action)
+            actions += self._action_codes[action]
         for index in np.flatnonzero(self.locals["dones"]).tolist():
             info = self.locals["infos"][index]
             self.run_logger.add_episodes([info], self.num_timesteps, [self._actions[index].decode()])
             self._actions[index].clear()
         if self.num_timesteps % LOG_INTERVAL_STEPS < self.env.num_envs:
             self.log_score(score := self.compute_score())
-            self.log_update(self.get_metrics() | {"score_per_game": score})
+            self.log_update(self.get_metrics() | {self.score_column: score})
         return True

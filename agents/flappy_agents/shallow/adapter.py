@@ -36,7 +36,8 @@ class ReinforceRecorder(Recorder):
         actions = [digits[end - length : end] for end, length in zip(lengths.cumsum(), lengths, strict=True)]
         self.run_logger.add_episodes(batch.final_infos, self.model.num_timesteps, actions)
         # This precedes the update, so the current weights are those that played.
-        self.log_score(sum(info["score"] for info in batch.final_infos) / len(lengths))
+        scores = [info["episode"]["r"] if self.run_logger.can_win else info["score"] for info in batch.final_infos]
+        self.log_score(sum(scores) / len(scores))
 
 
 class ReinforceSerializer(ModelSerializer):

@@ -2,9 +2,12 @@
 
 import contextlib
 import errno
+import functools
 import importlib.metadata
+import math
 import os
 import platform
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -15,9 +18,8 @@ from flappy_agents.config.base import Config, apply_overrides
 from flappy_agents.config.registry import PRESETS, get_algorithm, get_preset
 from flappy_agents.errors import RunError, prefix_errors
 from flappy_agents.storage import migrations
-from flappy_agents.storage.atomic import read_json, to_extended_path, write_json
+from flappy_agents.storage.atomic import read_json, retry_while_held, to_extended_path, write_json
 from flappy_agents.storage.checkpoint import SUFFIX, Checkpoint
-from flappy_gym import validation
 
 CHECKPOINTS = ("latest", "best", "worst", "initial")
 
@@ -25,8 +27,9 @@ EPISODES_LOG = "games.csv"
 ACTIONS_LOG = "actions.txt"
 UPDATES_LOG = "updates.csv"
 PROGRESS_LOG = "progress.csv"
+EVALUATIONS_LOG = "evaluations.csv"
 EVENTS_LOG = "tensorboard/events.out.tfevents.flappy-gym"
-LOGS = (EPISODES_LOG, ACTIONS_LOG, UPDATES_LOG, PROGRESS_LOG, EVENTS_LOG)
+LOGS = (EPISODES_LOG, ACTIONS_LOG, UPDATES_LOG, PROGRESS_LOG, EVALUATIONS_LOG, EVENTS_LOG)
 
 EPISODE_COLUMNS = {"game": int, "steps": int, "score": int, "return": float, "total_steps": int, "course": int}
 PROGRESS_COLUMNS = {"total_steps": int, "seconds": float, "games": int, "score": float, "return": float}
@@ -62,8 +65,15 @@ class RunDirectory:
             return migrations.parse_stored_config(content)
 
     def get_checkpoint_path(self, name: str) -> Path:
-        """Return the path of one of `CHECKPOINTS`."""
-        return self._checkpoints / f"{validation.validate_choice('checkpoint', name, CHECKPOINTS)}{SUFFIX}"
+        """Return the path of one of `CHECKPOINTS`, or of "step-N"."""
+        if name not in CHECKPOINTS and not re.fullmatch(r"step-\d+", str(name)):
+            raise RunError(f"checkpoint must be one of {', '.join(CHECKPOINTS)} or step-N, not {name!r}")
+        return self._checkpoints / f"{name}{SUFFIX}"
+
+    def get_kept_steps(self) -> list[int]:
+        """Return the N of each checkpoint "step-N", in increasing order."""
+        names = (path.stem.removeprefix("step-") for path in self._checkpoints.glob(f"step-*{SUFFIX}"))
+        return sorted(int(name) for name in names if name.isdecimal())
 
     def read_evaluation(self) -> dict[str, Any] | None:
         """Read the final evaluation, which has no "score" if `eval_games` is 0.
@@ -88,17 +98,26 @@ class RunDirectory:
         try:
             with (self.path / EPISODES_LOG).open("rb") as file:
                 file.seek(max(file.seek(0, os.SEEK_END) - 256, 0))
-                row = dict(zip(EPISODE_COLUMNS, file.read().split(b"\n")[-2].split(b","), strict=True))
+                row = dict(zip(EPISODE_COLUMNS, file.read().split(b"\n")[-2].split(b","), strict=False))
             return int(row["total_steps"]), int(row["game"])
-        except OSError, IndexError, ValueError:
+        except OSError, LookupError, ValueError:
             return 0, 0
 
     def require_unused(self) -> None:
         """Raise `RunError` if the directory holds any file that a run writes."""
-        paths = (self.config_file, self.versions_file, self.evaluation_file, self._checkpoints)
+        paths = (self.config_file, self.versions_file, self.evaluation_file, *self._checkpoints.glob(f"*{SUFFIX}"))
         for path in (*paths, *(self.path / log for log in LOGS)):
             if path.exists():
                 raise RunError(f"{self.path} already holds a run ({path.name})", "pass --resume, or another --out")
+
+    def remove_run(self) -> None:
+        """Delete the files that a run wrote, and no other. The config goes last, so a second attempt also works."""
+        if not self.exists() or "format_version" not in read_json(self.config_file):
+            return
+        checkpoints = map(self.get_checkpoint_path, [*CHECKPOINTS, *(f"step-{n}" for n in self.get_kept_steps())])
+        logs = [*(self.path / log for log in LOGS), *self.path.glob("tensorboard/events.out.tfevents.*")]
+        for path in (self.evaluation_file, *checkpoints, *logs, self.versions_file, self.config_file):
+            retry_while_held(functools.partial(path.unlink, missing_ok=True), path, math.inf)
 
     @contextlib.contextmanager
     def acquire_lock(self) -> Iterator[None]:

@@ -1,6 +1,7 @@
 """Writing a run's logs."""
 
 import functools
+import io
 import math
 import os
 from collections.abc import Iterable, Mapping, Sequence
@@ -14,7 +15,7 @@ from flappy_agents.storage.atomic import is_held, retry_while_held
 from flappy_agents.storage.checkpoint import Arrays
 from flappy_agents.storage.directory import ACTIONS_LOG, EPISODES_LOG, LOGS, PROGRESS_LOG, UPDATES_LOG, RunDirectory
 
-WINDOW_CRASHES = 10
+WINDOW_CRASHES, MAX_WINDOW_EPISODES = 10, 100
 
 
 class RunLogger:
@@ -25,20 +26,21 @@ class RunLogger:
     Attributes:
         env_count: The number of envs whose episodes are logged.
         episode_count: Episodes logged so far.
-        score_per_crash: The `score` of the last row of progress.csv.
-        progress_steps: The `total_steps` of that row.
+        progress: The last row of progress.csv.
+        can_win: Whether the game has wins.
     """
 
-    def __init__(self, run: RunDirectory, env_count: int) -> None:
-        self._run, self.env_count = run, env_count
+    def __init__(self, run: RunDirectory, env_count: int, can_win: bool) -> None:
+        self._run, self.env_count, self.can_win = run, env_count, can_win
         self._sizes = dict.fromkeys(LOGS, 0)
         self._buffers = {name: bytearray() for name in LOGS}
-        self.append(EPISODES_LOG, f"{','.join(directory.EPISODE_COLUMNS)}\n".encode())
-        self.episode_count = self.progress_steps = 0
-        self.score_per_crash = 0.0
-        self._totals = [0.0, 0.0, 0.0]  # crashes, score and return of all logged episodes
+        self.append(EPISODES_LOG, f"{','.join(directory.EPISODE_COLUMNS)}{',won' * can_win}\n".encode())
+        self._columns: dict[str, list[str]] = {}
+        self.episode_count = 0
+        self.progress: dict[str, Any] = {"total_steps": 0, "score": 0.0, "return": 0.0}
+        self._totals = [0.0] * 4  # crashes (or episodes, if the game has wins), score, return and wins
         # For each log, the totals and then the pending totals at its earlier rows, once for each crash count.
-        self._windows = {log: [[0.0] * 5] for log in (PROGRESS_LOG, UPDATES_LOG)}
+        self._windows = {log: [[0.0] * 6] for log in (PROGRESS_LOG, UPDATES_LOG)}
 
     def is_empty(self, log: str) -> bool:
         """Whether nothing was written to `log`."""
@@ -49,47 +51,60 @@ class RunLogger:
         self._buffers[log] += data
 
     def add_episodes(self, infos: Sequence[dict[str, Any]], total_steps: int, actions: Iterable[str] = ()) -> None:
-        """Log complete episodes from their final infos. `actions` has a string of digits for each."""
+        """Log complete episodes from their final infos. `actions` has a character for each step of each."""
         for info in infos:
             self.episode_count += 1
             length, score, episode_return = info["episode"]["l"], info["score"], info["episode"]["r"]
-            line = f"{self.episode_count},{length},{score},{episode_return:.10g},{total_steps},{info['course']}\n"
-            self.append(EPISODES_LOG, line.encode())
-            self._totals[0] += not info["TimeLimit.truncated"]
+            line = f"{self.episode_count},{length},{score},{episode_return:.10g},{total_steps},{info['course']}"
+            self._totals[0] += self.can_win or not info["TimeLimit.truncated"]
             self._totals[1] += score
             self._totals[2] += episode_return
+            if self.can_win:
+                self._totals[3] += info["won"]
+                line += f",{info['won']:d}"
+            self.append(EPISODES_LOG, f"{line}\n".encode())
         self.append(ACTIONS_LOG, "".join(f"{line}\n" for line in actions).encode())
 
     def add_row(self, log: str, row: Mapping[str, float]) -> None:
-        """Log a row of a CSV file. The first row's keys are its header."""
+        """Log a row of a CSV file. The first row's keys are its header, which a resumed run keeps."""
         if self.is_empty(log):
             self.append(log, f"{','.join(row)}\n".encode())
-        cells = (str(value) if isinstance(value, int) else f"{value:.10g}" for value in row.values())
+        if log not in self._columns:
+            with (self._run.path / log).open("rb") if self._sizes[log] else io.BytesIO(self._buffers[log]) as file:
+                self._columns[log] = file.readline().decode().strip().split(",")
+        values = (row.get(column, math.nan) for column in self._columns[log])
+        cells = (str(value) if isinstance(value, int) else f"{value:.10g}" for value in values)
         self.append(log, f"{','.join(cells)}\n".encode())
 
     def add_progress(self, total_steps: int, seconds: float, pending_totals: Sequence[float]) -> None:
         """Log a row of progress.csv."""
-        self.score_per_crash, return_per_crash = self.advance_window(PROGRESS_LOG, pending_totals)
-        self.progress_steps = total_steps
-        row = (total_steps, seconds, self.episode_count, self.score_per_crash, return_per_crash)
-        self.add_row(PROGRESS_LOG, dict(zip(directory.PROGRESS_COLUMNS, row, strict=True)))
+        counts = {"total_steps": total_steps, "seconds": seconds, "games": self.episode_count}
+        self.progress = counts | self.advance_window(PROGRESS_LOG, pending_totals)
+        self.add_row(PROGRESS_LOG, self.progress)
 
-    def advance_window(self, log: str, pending_totals: Sequence[float]) -> list[float]:
+    def advance_window(self, log: str, pending_totals: Sequence[float]) -> dict[str, float]:
         """Return the score and return per crash since `log`'s last call, or over at least `WINDOW_CRASHES` crashes.
 
         The `pending_totals` of the episodes in progress count too, so the figures move when no episode ends. But
         envs that started together have gains long before they have crashes. So each figure is kept between that
         of the complete episodes alone, and the mean of the episodes in progress.
+
+        In a game with wins, the figures and the win rate are means over the complete episodes, once there is one.
         """
         current, window = [*self._totals, *pending_totals], self._windows[log]
-        while len(window) > 1 and current[0] - window[1][0] >= WINDOW_CRASHES:
+        size = max(WINDOW_CRASHES, min(self.env_count, MAX_WINDOW_EPISODES) * self.can_win)
+        while len(window) > 1 and current[0] - window[1][0] >= size:
             del window[0]
         change = np.subtract(current, window[0])
         if current[0] > window[-1][0]:
             window.append(current)
-        crash_count, complete, pending = max(change[0], 1), change[1:3], change[3:]
-        bounds = complete / crash_count, np.divide(pending_totals, self.env_count)
-        return np.median([(complete + pending) / crash_count, *bounds], axis=0).tolist()
+        complete, pending = np.split(change[1:] / max(change[0], 1), [3])
+        pending_mean = np.divide(pending_totals, self.env_count)
+        if self.can_win:
+            score, episode_return = complete[:2] if change[0] else pending_mean
+            return {"score": score, "return": episode_return, "win_rate": complete[2]}
+        score, episode_return = np.median([complete[:2] + pending, complete[:2], pending_mean], axis=0)
+        return {"score": score, "return": episode_return}
 
     def flush(self, durable: bool = False) -> None:
         """Write the buffered rows of the logs that no other process holds. With `durable`, wait for the disk."""
@@ -109,17 +124,15 @@ class RunLogger:
     def state_dict(self) -> tuple[Arrays, dict[str, Any]]:
         """Return the buffered rows, and JSON values."""
         rows = {log: np.frombuffer(bytes(buffer), np.uint8) for log, buffer in self._buffers.items() if buffer}
-        progress = {"totals": self._totals, "windows": self._windows}
-        latest_row = {"score": self.score_per_crash, "steps": self.progress_steps}
-        return rows, {"sizes": self._sizes, "games": self.episode_count, "progress": progress | latest_row}
+        progress = {"totals": self._totals, "windows": self._windows, "row": self.progress}
+        return rows, {"sizes": self._sizes, "games": self.episode_count, "progress": progress}
 
     def load_state_dict(self, rows: Arrays, state: Mapping[str, Any]) -> None:
         """Restore `state_dict`."""
         self._sizes |= state["sizes"]
         self._buffers = {log: bytearray(rows.get(log, b"")) for log in LOGS}
         self.episode_count, progress = state["games"], state["progress"]
-        self._totals, self._windows = progress["totals"], progress["windows"]
-        self.score_per_crash, self.progress_steps = progress["score"], progress["steps"]
+        self._totals, self._windows, self.progress = progress["totals"], progress["windows"], progress["row"]
         for log, size in self._sizes.items():
             if (file_size := self._get_file_size(log)) < size:
                 if log in (EPISODES_LOG, ACTIONS_LOG, UPDATES_LOG):

@@ -56,8 +56,9 @@ def migrate_metadata(header: Any, arrays: Any, read_header: Callable[[Path], Any
             metadata["replay"]["frame_capacity"] = len(arrays["replay"]["frames"])
     if version < 3 and "journal" in metadata:
         progress = metadata["journal"].setdefault("progress", {"totals": [0] * 3, "window": [[0] * 3], "score": 0})
-        windows = {log: [[*row, 0, 0] for row in progress["window"]] for log in ("progress.csv", "updates.csv")}
-        progress |= {"steps": metadata["num_timesteps"], "windows": windows}
+        windows = {log: [[*row, 0, 0, 0] for row in progress["window"]] for log in ("progress.csv", "updates.csv")}
+        row = {"total_steps": metadata["num_timesteps"], "score": progress["score"], "return": 0}
+        progress |= {"totals": [*progress["totals"], 0], "windows": windows, "row": row}
         metadata |= {"scalars": {}, "recent_episodes": []}
     return metadata
 

@@ -11,13 +11,17 @@ from stable_baselines3.common.logger import Logger
 from flappy_agents.config.base import Config, interpolate
 from flappy_agents.config.registry import create_adapter
 from flappy_agents.errors import RunError, require_finite
+from flappy_agents.inference.agent import Agent
+from flappy_agents.inference.evaluation import evaluate
 from flappy_agents.inference.paths import resolve_checkpoint_path
-from flappy_agents.sb3.adapter import AlgorithmAdapter, get_policy_space, validate_device
+from flappy_agents.sb3.adapter import AlgorithmAdapter, StepSchedule, get_policy_space, validate_device
 from flappy_agents.sb3.serializer import get_policy_weights, load_policy_weights
 from flappy_agents.storage.atomic import is_held
 from flappy_agents.storage.checkpoint import COURSES_KEY, LOGS_KEY, Checkpoint
-from flappy_agents.storage.directory import RunDirectory
+from flappy_agents.storage.directory import EVALUATIONS_LOG, RunDirectory
 from flappy_agents.storage.logs import RunLogger
+
+FIRST_VALIDATION_COURSE = 2**61  # far above the final evaluation's courses, and below those of training
 
 
 class TrainingState:
@@ -34,7 +38,7 @@ class TrainingState:
             policy=policy_class,
             policy_kwargs=policy_kwargs,
             env=self.env,
-            learning_rate=lambda _: interpolate(*learning_rates, self.steps / config.decay_steps),
+            learning_rate=StepSchedule(lambda: interpolate(*learning_rates, self.steps / config.decay_steps)),
             gamma=config.gamma,
             seed=config.seed,
             device=config.device,
@@ -42,7 +46,7 @@ class TrainingState:
         # SB3 would give env i the seed s + i, so that runs with adjacent seeds shared their courses.
         self.env.seed(config.seed << 32)
         self.model.set_logger(Logger(None, []))
-        self.logger = RunLogger(run, config.n_envs)
+        self.logger = RunLogger(run, config.n_envs, self.env.unwrapped_envs.game.can_win)
         self.recorder = adapter.recorder_class(self.env, self.logger)
         self._serializer = adapter.serializer_class(self.model, self.env)
         self._courses = [] if config.course is None else [config.course]
@@ -73,6 +77,35 @@ class TrainingState:
         if (config := self.config).initial_pipe_gap is not None:
             gap = interpolate(config.initial_pipe_gap, self._final_pipe_gap, steps / config.pipe_gap_steps)
             self.env.unwrapped_envs.pipe_gap = round(gap)
+
+    def evaluate_policy(self) -> dict[str, float]:
+        """Add a row to evaluations.csv, rank the weights by it, and return its figures."""
+        config, logger = self.config, self.logger
+        self.recorder.prepare_checkpoint()
+        was_training = self.model.policy.training
+        self.model.policy.set_training_mode(False)
+        agent = Agent(self.model.policy, config.env_id, config.env_kwargs, self._courses)
+        agent.config = config
+        result = evaluate(agent, config.validation_games, config.validation_ticks, True, FIRST_VALIDATION_COURSE)
+        self.model.policy.set_training_mode(was_training)
+        figures = {"score": result.scores.mean(), "return": result.returns.mean()}
+        if result.won is None:
+            figures["crashes"] = result.crashed.sum()
+        else:
+            figures["win_rate"] = result.won.mean()
+        if logger.is_empty(EVALUATIONS_LOG):
+            self.recorder.extreme_scores.clear()  # these were training scores
+        logger.add_row(EVALUATIONS_LOG, {"total_steps": self.steps, "games": logger.episode_count} | figures)
+        self.recorder.rank_weights(figures["return" if logger.can_win else "score"])
+        return figures
+
+    def keep_weights(self) -> None:
+        """Write the current weights as the checkpoint step-N."""
+        self.recorder.prepare_checkpoint()
+        arrays, metadata = {"policy": get_policy_weights(self.model.policy)}, {COURSES_KEY: self._courses}
+        Checkpoint(self.config, arrays, metadata).write(
+            self.run.get_checkpoint_path(f"step-{self.steps}"), math.inf
+        )
 
     def load_initial_weights(self, agent: str) -> None:
         """Take another agent's weights, and its training courses."""

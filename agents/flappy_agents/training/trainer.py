@@ -4,22 +4,24 @@ import contextlib
 import math
 import signal
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
+from stable_baselines3.common.callbacks import BaseCallback
 
 from flappy_agents.config.base import RESUMABLE, Config
 from flappy_agents.config.registry import validate_config
 from flappy_agents.errors import DivergedError, Interrupted, RunError
 from flappy_agents.inference.agent import load
 from flappy_agents.inference.evaluation import evaluate
+from flappy_agents.progress import open_progress_bar
 from flappy_agents.storage.atomic import write_json
 from flappy_agents.storage.checkpoint import LOGS_KEY, Checkpoint
 from flappy_agents.storage.directory import RunDirectory
-from flappy_agents.training.callbacks import CheckpointCallback, EventWriter, Progress, StopTraining
+from flappy_agents.training.callbacks import CheckpointCallback, Progress, StopTraining, UserCallbacks
 from flappy_agents.training.state import TrainingState
 
 UNBOUNDED_TIMESTEPS = 2**62
@@ -32,6 +34,9 @@ def train(
     resume: bool = False,
     on_progress: Callable[[Progress], None] | None = None,
     *,
+    callback: BaseCallback | Sequence[BaseCallback] | None = None,
+    progress: bool = False,
+    overwrite: bool = False,
     stop_signals: Iterable[int] = (),
 ) -> dict[str, Any]:
     """Train into a run directory, and evaluate the result.
@@ -41,33 +46,54 @@ def train(
         out: The run directory.
         resume: Continue a run that is already there from its last checkpoint, exactly as if it had not stopped.
         on_progress: Called about twice a second.
+        callback: An SB3 callback or a list of them. If one returns False or raises, the run saves and stops after
+            the current rollout's update.
+        progress: Show a progress bar, in a terminal or a notebook.
+        overwrite: Replace a run that is already in `out`.
         stop_signals: Signals that act as SIGINT and SIGTERM do.
 
     Returns:
-        The content of evaluation.json. It has only the key "training" if `eval_games` is 0.
+        The content of evaluation.json. It has only the key "training" if `eval_games` is 0, or if a callback
+        stopped the run, which then has no such file.
 
     Raises:
         ValueError: A setting is invalid, or `out` holds a run that cannot be used as requested.
         Interrupted: A signal stopped the run, after a checkpoint was saved.
         DivergedError: The network contains NaN or Inf. The last checkpoint is kept.
     """
+    if resume and overwrite:
+        raise RunError("resume and overwrite cannot both be True")
     run = RunDirectory(out)
     is_resumed = resume and run.exists()
     config = config.validate().replace() if is_resumed else validate_config(config)
+    user_callbacks = UserCallbacks(callback, config.steps)
     with _configure_torch(config.threads), contextlib.ExitStack() as stack:
         state = TrainingState(config, run)
         if config.start_from is not None and not (is_resumed and run.get_checkpoint_path("latest").exists()):
             state.load_initial_weights(config.start_from)
         stack.enter_context(run.acquire_lock())
+        if overwrite:
+            run.remove_run()
         if resume and run.exists():
             _resume_run(state)
         else:
             run.require_unused()
+        show_progress = stack.enter_context(open_progress_bar()) if progress else None
+
+        def report_progress(status: Progress) -> None:
+            if show_progress:
+                phase = "  evaluating" if status.fraction_complete == 1 and config.eval_games else ""
+                show_progress(status.fraction_complete, status.format_figures() + phase)
+            if on_progress:
+                on_progress(status)
+
         needs_training = state.fraction_complete < 1 or not run.is_finished()
         with _catch_signals([*STOP_SIGNALS, *stop_signals]) as signals:
             if needs_training:
                 run.initialize(config)
-                _run_training(state, CheckpointCallback(state, signals, on_progress))
+                _run_training(state, user_callbacks, signals, report_progress)
+            if state.fraction_complete < 1 and not signals:
+                return {"training": state.get_totals()}
             summary = {"training": state.get_totals()} | _evaluate_run(state, signals)
         if needs_training:
             state.logger.close()  # all is saved, so a signal may now end a wait for a held file
@@ -98,9 +124,11 @@ def _resume_run(state: TrainingState) -> None:
             raise RunError(f"{run.path} has trained for {count} {unit}, and cannot resume with {unit}={limit}")
 
 
-def _run_training(state: TrainingState, checkpointer: CheckpointCallback) -> None:
-    state.model.logger.output_formats.append(EventWriter(state.logger, state.steps))
-    callbacks = [state.recorder, checkpointer]
+def _run_training(
+    state: TrainingState, user_callbacks: UserCallbacks, signals: list[int], on_progress: Callable[[Progress], None]
+) -> None:
+    checkpointer = CheckpointCallback(state, lambda: bool(signals) or user_callbacks.has_stopped, on_progress)
+    callbacks = [state.recorder, checkpointer, *([user_callbacks] if user_callbacks.callbacks else [])]
     try:
         state.model.learn(UNBOUNDED_TIMESTEPS, callbacks, log_interval=None, reset_num_timesteps=False)  # type: ignore[arg-type]
     except StopTraining:
@@ -112,6 +140,9 @@ def _run_training(state: TrainingState, checkpointer: CheckpointCallback) -> Non
         if checkpointer.unsaved_copy:
             state.save_checkpoints(checkpointer.unsaved_copy)
         raise
+    if user_callbacks.error:
+        raise user_callbacks.error
+    user_callbacks.on_training_end()
 
 
 def _evaluate_run(state: TrainingState, signals: list[int]) -> dict[str, Any]:

@@ -4,8 +4,8 @@ import argparse
 import json
 
 from flappy_agents.cli.arguments import add_agent_arguments, load_actor, select_given
-from flappy_agents.cli.display import open_progress_bar
 from flappy_agents.cli.values import parse_int
+from flappy_agents.progress import open_progress_bar
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

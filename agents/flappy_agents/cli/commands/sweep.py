@@ -8,11 +8,11 @@ from pathlib import Path
 
 from flappy_agents import sweep
 from flappy_agents.cli import settings
-from flappy_agents.cli.display import open_progress_bar
 from flappy_agents.cli.values import parse_int
 from flappy_agents.config.base import Config
 from flappy_agents.config.registry import PRESETS, get_preset
 from flappy_agents.errors import RunError
+from flappy_agents.progress import open_progress_bar
 from flappy_agents.storage.directory import read_config_file
 from flappy_agents.sweep.slurm import DEFAULT_MINUTES
 from flappy_agents.sweep.summary import Row, require_replaceable_summary

@@ -10,7 +10,6 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from flappy_agents.cli import settings
-from flappy_agents.cli.display import open_progress_bar
 from flappy_agents.config.base import Config, apply_overrides
 from flappy_agents.config.registry import DEFAULT_PRESET, PRESETS, get_default_preset, get_preset
 from flappy_agents.storage.directory import RunDirectory, read_config_file
@@ -35,18 +34,12 @@ def run_command(arguments: argparse.Namespace) -> None:
 
     with _freeze_imported_objects():
         from flappy_agents.inference.statistics import format_evaluation
-        from flappy_agents.training.trainer import Progress, raise_malloc_threshold, train
+        from flappy_agents.training.trainer import raise_malloc_threshold, train
 
     raise_malloc_threshold()
     reservation = contextlib.nullcontext(arguments.out) if arguments.out else _reserve_directory(name)
-    with reservation as directory, open_progress_bar() as show_progress:
-
-        def report_progress(progress: Progress) -> None:
-            counts = f"episodes {progress.episodes:,}  steps {progress.steps:,}"
-            phase = "  evaluating" if progress.fraction_complete == 1 and config.eval_games else ""
-            show_progress(progress.fraction_complete, f"score per crash {progress.score:,.2f}  {counts}{phase}")
-
-        summary = train(config, directory, arguments.resume, report_progress)
+    with reservation as directory:
+        summary = train(config, directory, arguments.resume, progress=True)
     if "score" in summary:
         print(format_evaluation(summary))
     print(f"saved in {directory}")
