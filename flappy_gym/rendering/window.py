@@ -47,6 +47,7 @@ class Window:
     Attributes:
         fps: The maximum frame rate, or 0 for no limit. It is assignable.
         is_open: False without a display, or once closed.
+        held_keys: The keys that are down, and "click" for the left mouse button, in the order of their presses.
     """
 
     def __init__(self, title: str, shape: tuple[int, ...], fps: float) -> None:
@@ -54,6 +55,7 @@ class Window:
         self.fps, self._title, self._size = fps, title, (shape[1] * scale, shape[0] * scale)
         self._next_frame_time = 0.0
         self._pressed_keys: list[str] = []
+        self.held_keys: list[str] = []
         self._window: Any = None
         self.is_open = has_display()
         if self.is_open:
@@ -119,7 +121,15 @@ def _dispatch_events() -> None:
             is_target = source is not None and window._window is source
             if event.type == pygame.QUIT or (is_target and event.type == pygame.WINDOWCLOSE):
                 window.close()
-            elif is_target and event.type == pygame.KEYDOWN:
-                window._pressed_keys.append(pygame.key.name(event.key))
-            elif is_target and event.type == pygame.MOUSEBUTTONDOWN and event.button == pygame.BUTTON_LEFT:
-                window._pressed_keys.append("click")
+            elif is_target and (key := _get_key_name(event)):
+                window.held_keys = [held_key for held_key in window.held_keys if held_key != key]
+                if event.type in (pygame.KEYDOWN, pygame.MOUSEBUTTONDOWN):
+                    window._pressed_keys.append(key)
+                    window.held_keys.append(key)
+
+
+def _get_key_name(event: pygame.Event) -> str | None:
+    if event.type in (pygame.KEYDOWN, pygame.KEYUP):
+        return pygame.key.name(event.key)
+    is_button = event.type in (pygame.MOUSEBUTTONDOWN, pygame.MOUSEBUTTONUP)
+    return "click" if is_button and event.button == pygame.BUTTON_LEFT else None

@@ -2,19 +2,18 @@
 
 import dataclasses
 import functools
-import runpy
 
 import gymnasium as gym
 import numba
 import numpy as np
 import pytest
 from gymnasium.vector import AutoresetMode
-from helpers import ROOT, assert_same, assert_vector_envs_agree, make_sync_env
+from helpers import assert_same, assert_vector_envs_agree, make_sync_env
 
 import flappy_gym
 from flappy_gym import GAMES, wrappers
 from flappy_gym.env import GameEnv
-from flappy_gym.games import GameProperties, GameSpec, get_game, make_record_dtype, registry
+from flappy_gym.games import GameProperties, GameSpec, get_game, make_record_dtype
 from flappy_gym.heuristics import Adviser, register_heuristic
 from flappy_gym.heuristics import registry as heuristic_registry
 from flappy_gym.vector import GameVectorEnv
@@ -59,16 +58,6 @@ def make_env(game=MENU, **kwargs):
     env = GameEnv(game, False, **kwargs)
     env.reset(seed=0)
     return env
-
-
-@pytest.fixture(scope="module")
-def pong():
-    previous_ids = set(gym.registry)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(registry, "_GAMES", {name: registry._GAMES[name] for name in GAMES})
-        yield runpy.run_path(ROOT / "examples/pong.py")
-    for env_id in gym.registry.keys() - previous_ids:
-        del gym.registry[env_id]
 
 
 @pytest.mark.parametrize(

@@ -15,8 +15,8 @@ def require_display(hint: str) -> None:
         raise OSError(f"{NO_DISPLAY}: {hint}")
 
 
-def show_frames(title: str, frames: Iterator[np.ndarray], fps: float) -> Iterator[list[str]]:
-    """Show each frame in a window and yield the keys pressed, until the user quits."""
+def show_frames(title: str, frames: Iterator[np.ndarray], fps: float) -> Iterator[tuple[list[str], list[str]]]:
+    """Show each frame in a window and yield the keys pressed and those held, until the user quits."""
     from flappy_gym.rendering.window import Window
 
     first_frame = next(frames)
@@ -24,4 +24,4 @@ def show_frames(title: str, frames: Iterator[np.ndarray], fps: float) -> Iterato
         for keys in map(window.show, itertools.chain([first_frame], frames)):
             if not window.is_open or "escape" in keys:
                 return
-            yield keys
+            yield keys, window.held_keys

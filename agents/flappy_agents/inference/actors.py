@@ -9,6 +9,7 @@ import numpy as np
 from flappy_agents.config.courses import parse_courses
 from flappy_agents.errors import RunError
 from flappy_gym.heuristics import Adviser, Heuristic
+from flappy_gym.heuristics.registry import get_heuristic
 
 # From a batch of observations, and the indices of the envs that returned them, to an action for each.
 ActionFn = Callable[[np.ndarray, np.ndarray], np.ndarray]
@@ -49,7 +50,7 @@ class Actor(Protocol):
 
 
 class ScriptedActor:
-    """A heuristic that does not flap where it has no advice, or "random", the uniform random policy."""
+    """A heuristic that takes action 0 where it has no advice, or "random", the uniform random policy."""
 
     def __init__(self, heuristic: Heuristic, game: str = "FlappyBird", env_kwargs: dict | None = None) -> None:
         self.heuristic, self.env_id, self.env_kwargs = heuristic, f"{game}State-v0", env_kwargs or {}
@@ -57,12 +58,31 @@ class ScriptedActor:
 
     def make_action_fn(self, env: Any, deterministic: bool, seed: int = 0) -> ActionFn:
         if self.heuristic == "random":
-            rng = np.random.default_rng(seed)
-            return lambda _, indices: rng.integers(2, size=len(indices))
+            rng, action_count = np.random.default_rng(seed), len(env.unwrapped.game.actions)
+            return lambda _, indices: rng.integers(action_count, size=len(indices))
         if not deterministic:
             raise RunError(f"heuristic {self.heuristic!r} has no action distribution to sample")
         adviser = Adviser(env, self.heuristic)
-        return lambda _, indices: adviser(indices) == 1
+        if env is env.unwrapped:
+            return lambda _, indices: np.maximum(adviser(indices), 0)
+
+        def select_actions(observations: np.ndarray, indices: np.ndarray) -> np.ndarray:
+            if np.array_equal(observations, env.unwrapped.get_states(indices)):
+                return np.maximum(adviser(indices), 0)
+            spec = get_heuristic(self.heuristic, env.unwrapped.game)
+            if spec.batched or observations.shape[1:] != env.unwrapped.get_states(indices).shape[1:]:
+                raise RunError(f"heuristic {self.heuristic!r} cannot use the observations that wrappers return")
+            return np.array([spec.function(observation) or 0 for observation in observations])
+
+        return select_actions
+
+
+def get_game_name(env_id: str) -> str:
+    """Return the game of a flappy-gym id."""
+    spec = gymnasium.registry.get(env_id)
+    if spec is None or not {"game", "pixels"} <= spec.kwargs.keys() or spec.vector_entry_point is None:
+        raise RunError(f"env_id must be a flappy-gym id such as 'FlappyBirdPixels-v0', not {env_id!r}")
+    return spec.kwargs["game"]
 
 
 def require_env_id(actor: Actor) -> None:

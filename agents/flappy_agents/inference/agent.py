@@ -14,7 +14,7 @@ from stable_baselines3.common.utils import ConstantSchedule, get_device
 from flappy_agents.config.base import Config, parse_game_name
 from flappy_agents.config.registry import create_adapter
 from flappy_agents.errors import RunError
-from flappy_agents.inference.actors import ActionFn, TrainingCourses
+from flappy_agents.inference.actors import ActionFn, TrainingCourses, get_game_name
 from flappy_agents.inference.paths import PRETRAINED, resolve_checkpoint_path
 from flappy_agents.sb3.adapter import get_policy_space, validate_device
 from flappy_agents.sb3.logits import is_value_based, make_logit_fn
@@ -22,6 +22,7 @@ from flappy_agents.sb3.serializer import get_policy_weights, load_policy_weights
 from flappy_agents.sb3.vec_env import make_vec_env
 from flappy_agents.storage.atomic import atomic_write
 from flappy_agents.storage.checkpoint import COURSES_KEY, SUFFIX, Checkpoint
+from flappy_gym.games import get_game
 
 # The attribute in which an exported SB3 model stores the keyword arguments of `Agent`, as JSON values.
 ENV_ATTRIBUTE = "flappy_gym_env"
@@ -104,14 +105,18 @@ class Agent:
         return self._model.predict(self._normalize(observation), **kwargs)
 
     def logits(self, observations: np.ndarray) -> np.ndarray:
-        """Return the logit of the flap probability, or Q(flap) - Q(no flap), with shape (batch,).
+        """Return the logits, or a DQN's Q-values, with shape (batch, actions).
 
-        A recurrent model starts from its initial state. A model that exposes only `predict` gives Inf or -Inf.
+        With two actions the shape is (batch,): that of action 1 minus that of action 0. A recurrent model starts
+        from its initial state. A model that exposes only `predict` has 0 for its action, and -Inf for the others.
         """
-        if (logit_fn := make_logit_fn(self.policy)) is None:
+        if logit_fn := make_logit_fn(self.policy):
+            logits = logit_fn(self._normalize(observations))
+        else:
             actions = self.predict(observations, None, np.ones(len(observations), bool))[0]
-            return np.where(np.ravel(actions), np.inf, -np.inf)
-        return np.diff(logit_fn(self._normalize(observations))).squeeze(1)
+            action_count = len(get_game(get_game_name(self.env_id)).actions) if self.env_id else 2
+            logits = np.where(np.eye(action_count)[np.ravel(actions).astype(int)], 0, -np.inf)
+        return np.diff(logits).squeeze(1) if logits.shape[1] == 2 else logits
 
     def make_action_fn(self, env: Any, deterministic: bool, seed: int = 0) -> ActionFn:
         if not deterministic and is_value_based(self.policy):
@@ -121,6 +126,11 @@ class Agent:
             raise RunError(
                 f"the model takes observations of shape {self.policy.observation_space.shape}, and "
                 f"{self.env_id} returns {space.shape}: use the id, size and preprocess that it was trained with"
+            )
+        action_space = getattr(env, "single_action_space", env.action_space)
+        if self.policy and self.policy.action_space != action_space:
+            raise RunError(
+                f"the model's actions are {self.policy.action_space}, and {self.env_id} has {action_space}"
             )
         if select_actions := self._make_selection_fn(deterministic, np.random.default_rng(seed)):
             return lambda observations, _: select_actions(observations)

@@ -4,11 +4,9 @@ import copy
 from pathlib import Path
 from typing import Any
 
-import gymnasium
-
 from flappy_agents.config.base import Config, parse_game_name
 from flappy_agents.errors import RunError
-from flappy_agents.inference.actors import ScriptedActor
+from flappy_agents.inference.actors import ScriptedActor, get_game_name
 from flappy_agents.inference.paths import require_latest, resolve_checkpoint_path
 from flappy_agents.storage.directory import RunDirectory
 from flappy_gym.heuristics import get_heuristic_names
@@ -48,14 +46,6 @@ def resolve_actor(
         raise RunError(f"{name} plays {actor.env_id}, not {env_id or game}")
     actor.env_kwargs = actor.env_kwargs | env_kwargs
     return actor
-
-
-def get_game_name(env_id: str) -> str:
-    """Return the game of a flappy-gym id."""
-    spec = gymnasium.registry.get(env_id)
-    if spec is None or not {"game", "pixels"} <= spec.kwargs.keys() or spec.vector_entry_point is None:
-        raise RunError(f"env_id must be a flappy-gym id such as 'FlappyBirdPixels-v0', not {env_id!r}")
-    return spec.kwargs["game"]
 
 
 def _open_agent(agent: Any, checkpoint: str, game: str, allow_pickle: bool) -> Any:

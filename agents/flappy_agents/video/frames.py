@@ -15,8 +15,7 @@ from flappy_gym.games.spec import MAX_SCREEN_SIDE
 from flappy_gym.heuristics import NO_ADVICE, Adviser
 from flappy_gym.validation import validate_int
 
-CRASH_SECONDS = 0.5  # for which an episode's last frame is repeated
-ACTION_NAMES = {1: "flap", 0: "wait", NO_ADVICE: "none"}
+FINAL_FRAME_SECONDS = 0.5  # for which an episode's last frame is repeated
 SALIENCY_COLOR = np.array([255, 0, 160], np.float32)
 
 
@@ -43,28 +42,38 @@ def generate_frames(
         if scale is not None:
             validate_int("scale", scale, 1, MAX_SCREEN_SIDE // max(env.screen_shape))
         adviser = Adviser(env, advice) if advice is not None else None
+        names, is_repeated = dict(enumerate(env.game.actions)) | {NO_ADVICE: "none"}, env.game.repeat_action
         # A second env without frame skip shows the ticks that the actor does not observe.
-        render_env = make_env(actor, frame_skip=1, preprocess=None, render_mode="rgb_array")
+        overrides = {"frame_skip": 1, "preprocess": None, "repeat_action_probability": 0}
+        render_env = make_env(actor, render_mode="rgb_array", **overrides)
         with contextlib.closing(render_env):
             for index, episode_course in enumerate(_generate_courses(actor, course)):
                 select_actions = actor.make_action_fn(env, deterministic, index)
-                observation, _ = env.reset(options={"course": episode_course})
+                observation, _ = env.reset(seed=index, options={"course": episode_course})
                 render_env.reset(options={"course": episode_course})
                 terminated = False
                 while not terminated:
                     action = int(select_actions(observation[None], np.zeros(1, np.int64))[0])
-                    caption = _format_advice(advice, adviser()[0], action) if adviser else ""
+                    advised_action = adviser()[0] if adviser else NO_ADVICE
                     heatmap = _compute_heatmap(actor, env, observation) if saliency else None
                     observation = env.step(action)[0]
+                    if env.repeat_action_probability:
+                        action = int(env.core.engine.sticky["action"][0])
+                    caption = (
+                        f"{advice} advises: {names[advised_action]}\nplayed: {names[action]}" if adviser else ""
+                    )
                     for tick in range(env.frame_skip):
-                        _, _, terminated, _, info = render_env.step(action if tick == 0 else 0)
+                        _, _, terminated, _, info = render_env.step(action if tick == 0 or is_repeated else 0)
                         screen = render_env.render()
                         if heatmap is not None:
                             screen = (0.6 * screen * (1 - heatmap) + SALIENCY_COLOR * heatmap).astype(np.uint8)
-                        yield (frame := draw_overlay(screen, info["score"], caption, scale))
+                        frame = draw_overlay(screen, info["score"], "won" if info.get("won") else caption, scale)
                         if terminated:
-                            yield from itertools.repeat(frame, round(CRASH_SECONDS * env.ticks_per_second) - 1)
+                            yield from itertools.repeat(
+                                frame, max(round(FINAL_FRAME_SECONDS * env.ticks_per_second), 1)
+                            )
                             break
+                        yield frame
 
 
 def _generate_courses(actor: Actor, first_course: int | None) -> Generator[int]:
@@ -73,10 +82,6 @@ def _generate_courses(actor: Actor, first_course: int | None) -> Generator[int]:
     course = -1
     while True:
         yield (course := actor.training_courses.select_unseen(course + 1, 1)[0])
-
-
-def _format_advice(heuristic: str | None, advice: int, action: int) -> str:
-    return f"{heuristic} advises: {ACTION_NAMES[advice]}\nplayed: {ACTION_NAMES[action]}"
 
 
 def _compute_heatmap(actor: Actor, env: Any, observation: np.ndarray) -> np.ndarray:

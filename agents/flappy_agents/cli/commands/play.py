@@ -15,12 +15,12 @@ from flappy_agents.config.base import Config, parse_game_name
 from flappy_agents.video.overlay import draw_overlay
 from flappy_gym.games import get_game, get_game_names
 
-FLAP_KEYS = {"space", "click", "up", "w"}
-RESTART_DELAY_SECONDS = 0.4  # after a crash, so that a late flap does not start the next episode
+KEY_SYNONYMS = {"click": "space", "up": "w"}
+RESTART_DELAY_SECONDS = 0.4  # after an episode, so that a late key press does not start the next
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.epilog = "Space or a click flaps, R restarts, and Escape quits."
+    parser.epilog = "The window shows each action's keys. Space or a click flaps, R restarts, and Escape quits."
     description = f"One of {', '.join(get_game_names())}. (default: %(default)s)"
     parser.add_argument("game", nargs="?", default=Config.game, metavar="GAME", help=description)
     add_env_arguments(parser).add_argument("--course", type=parse_int, metavar="N", help="Play only this course.")
@@ -39,39 +39,53 @@ def run_command(arguments: argparse.Namespace) -> None:
     session = PlaySession(env)
     frames = (draw_overlay(session.frame, session.score, session.caption) for _ in itertools.count())
     with contextlib.closing(env):
-        for keys in show_frames(game.name, frames, env.ticks_per_second):
-            session.handle_keys(keys)
+        for pressed_keys, held_keys in show_frames(game.name, frames, env.ticks_per_second):
+            session.handle_keys(pressed_keys, held_keys)
     print(f"best score: {session.best_score}")
 
 
 class PlaySession:
-    """A person's episodes. Each waits for a first flap, and after a crash a flap starts the next."""
+    """A person's episodes. Each waits for the first press of an action's key, as does the restart after it."""
 
     def __init__(self, env: Any) -> None:
+        from flappy_gym.rendering.window import pygame
+
         self._env, self.best_score = env, 0
+        combinations = env.get_keys_to_action().items()
+        actions = {pygame.key.name(keys[0]): action for keys, action in combinations if len(keys) == 1}
+        self._actions = actions | {key: actions[other] for key, other in KEY_SYNONYMS.items() if other in actions}
+        keys = [
+            [key for key in self._actions if self._actions[key] == action] for action in range(env.action_space.n)
+        ]
+        lines = [
+            f"{name}: press {', '.join(names)}" for name, names in zip(env.game.actions, keys, strict=True) if names
+        ]
+        self._instructions = "\n".join(lines)
         self._reset_episode()
 
     def _reset_episode(self) -> None:
         self.frame, self.score = self._env.reset()[0], 0
-        self._has_started = False
-        self._ticks_since_crash: int | None = None
+        self.caption, self._has_started = self._instructions, False
+        self._ticks_since_end: int | None = None
 
-    @property
-    def caption(self) -> str:
-        if self._ticks_since_crash is not None:
-            return f"Best {self.best_score}\nSpace or click to play again"
-        return "" if self._has_started else "Space or click to flap"
-
-    def handle_keys(self, keys: Sequence[str]) -> None:
-        """Advance by one tick."""
-        has_flapped = not FLAP_KEYS.isdisjoint(keys)
-        if "r" in keys:
+    def handle_keys(self, pressed_keys: Sequence[str], held_keys: Sequence[str] = ()) -> None:
+        """Advance by one tick, with the action of the last key pressed. A held key counts with `repeat_action`."""
+        keys = [*held_keys, *pressed_keys] if self._env.game.repeat_action else pressed_keys
+        actions = [self._actions[key] for key in keys if key in self._actions]
+        is_pressed = any(key in self._actions for key in pressed_keys)
+        if "r" in pressed_keys:
             self._reset_episode()
-        elif self._ticks_since_crash is not None:
-            self._ticks_since_crash += 1
-            if has_flapped and self._ticks_since_crash > RESTART_DELAY_SECONDS * self._env.ticks_per_second:
+        elif self._ticks_since_end is not None:
+            self._ticks_since_end += 1
+            if is_pressed and self._ticks_since_end > RESTART_DELAY_SECONDS * self._env.ticks_per_second:
                 self._reset_episode()
-        elif self._has_started or has_flapped:
-            self.frame, _, terminated, _, info = self._env.step(int(has_flapped))
+        elif self._has_started or actions:
+            self.frame, _, terminated, _, info = self._env.step(actions[-1] if actions else 0)
             self.score, self.best_score = info["score"], max(self.best_score, info["score"])
-            self._has_started, self._ticks_since_crash = True, 0 if terminated else None
+            self.caption, self._has_started = "", True
+            if terminated:
+                result = "You won" if info.get("won") else f"Best {self.best_score}"
+                self.caption, self._ticks_since_end = (
+                    f"{result}\nPress {next(iter(self._actions))} to play again",
+                    0,
+                )

@@ -26,6 +26,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run_command(arguments: argparse.Namespace) -> None:
     if not arguments.save:
         require_display("use --save FILE")
+    elif arguments.save.exists():
+        raise FileExistsError(f"{arguments.save} already exists")
     actor = load_actor(arguments)
     options = select_given(arguments, "course", "advice", "saliency", "scale")
     options["deterministic"] = not arguments.sampled
