@@ -1,4 +1,4 @@
-"""Record a Minari dataset, clone a policy from it, and fine-tune that. Needs `pip install "minari[arrow]"`.
+"""Record a Minari dataset, clone a policy from it, and fine-tune that. Needs `pip install "minari[arrow]" jax`.
 
 Usage: python examples/minari_cloning.py [planner|human] [STEPS]
 """

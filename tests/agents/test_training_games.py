@@ -2,20 +2,15 @@
 
 import pandas as pd
 import pytest
-from helpers import ROOT
 from tiny_runs import TINY, assert_same_run
 
 from flappy_agents import PRESETS, load, train
 from flappy_agents.config.registry import get_default_preset
-from flappy_agents.plugins import load_plugin
 from flappy_agents.storage.checkpoint import Checkpoint
 from flappy_agents.storage.directory import RunDirectory
 from flappy_agents.storage.logs import RunLogger
 
-
-@pytest.fixture(autouse=True, scope="module")
-def load_pong():
-    load_plugin(ROOT / "examples/pong.py")
+pytestmark = pytest.mark.usefixtures("pong")
 
 
 def test_game_without_a_preset_gets_the_general_one():
