@@ -139,13 +139,14 @@ def exploration(actions: Sequence[str] | Sequence[bytes]) -> Exploration:
     """Truncate every episode's actions to the shortest episode's length, and count the distinct prefixes.
 
     Args:
-        actions: A string of 0 and 1 for each episode, as `Run.actions` returns.
+        actions: A string for each episode with a character for each action, as `Run.actions` returns.
 
     Raises:
         ValueError: If `actions` is empty.
     """
     if not len(actions):
         raise ValueError("actions is empty: exploration needs at least one episode, from a run with actions.txt")
+    actions = [string.decode() if isinstance(string, bytes) else string for string in actions]
     length = min(map(len, actions))
     distinct = np.cumsum(~pd.Index([string[:length] for string in actions]).duplicated(), dtype=np.int64)
     episodes_to_90 = int(np.searchsorted(10 * distinct, 9 * distinct[-1])) + 1

@@ -1,8 +1,9 @@
 """What a network responds to: maps of each pixel's effect, and the shallow network's first hidden layer.
 
-A map changes one pixel at a time and scores `0.5 * (p - p') ** 2` (Greydanus et al., 2018). p is the probability of
-a flap: for a DQN the softmax of the two Q-values, and for a model that exposes only `predict` its greedy action. A
-pixel is changed in all frames of a stack and in all colors at once.
+A map changes one pixel at a time, and scores a quarter of the summed squared changes in the actions' probabilities
+(after Greydanus et al., 2018). For two actions that is `0.5 * (p - p') ** 2`. A DQN's probabilities are the softmax
+of its Q-values, and a model that exposes only `predict` gives all to its greedy action. A pixel is changed in all
+frames of a stack and in all colors at once.
 """
 
 import contextlib
@@ -12,7 +13,7 @@ from collections.abc import Callable
 import numpy as np
 import torch
 from scipy.ndimage import convolve
-from scipy.special import expit
+from scipy.special import expit, softmax
 
 from flappy_agents.analysis.inputs import compute_pixel_edges, find_image_axes
 from flappy_agents.errors import RunError
@@ -92,8 +93,13 @@ def _compute_scores(
     if is_changed.any():
         compute_logits = _compute_shallow_logits if _has_linear_input(agent, observation) else _compute_logits
         before, after = compute_logits(agent, original, perturbed, indices[is_changed])
-        scores[is_changed] = 0.5 * (expit(before.astype(float)) - expit(after.astype(float))) ** 2
+        scores[is_changed] = 0.25 * ((_compute_probabilities(before) - _compute_probabilities(after)) ** 2).sum(1)
     return scores
+
+
+def _compute_probabilities(logits: np.ndarray) -> np.ndarray:
+    """Return a column for each action. Two actions have only the log-odds of the second."""
+    return softmax(logits.astype(float), 1) if logits.ndim > 1 else expit(np.outer(logits.astype(float), [-1, 1]))
 
 
 def _compute_logits(

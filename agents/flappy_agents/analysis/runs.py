@@ -3,7 +3,7 @@
 import io
 import json
 import os
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
@@ -65,8 +65,15 @@ class Run:
         return self._read_table(run_files.UPDATES_LOG)
 
     @cached_property
+    def evaluations(self) -> pd.DataFrame:
+        """evaluations.csv: a row for each evaluation during training, or no rows without `eval_every`."""
+        return self._read_table(run_files.EVALUATIONS_LOG)
+
+    @cached_property
     def progress(self) -> pd.DataFrame:
         """The learning curve: total_steps, seconds, games, and the score and return per crash.
+
+        In a game with wins they are means per episode, and win_rate follows.
 
         Where progress.csv lacks the start of a run, the rows come from games.csv, with NaN seconds.
         """
@@ -100,7 +107,7 @@ class Run:
         return self.directory.get_checkpoint_path(name).exists()
 
     def actions(self) -> list[bytes]:
-        """Return each training episode's actions as a string of 0 and 1, or no strings for a PPO run."""
+        """Return each training episode's actions as a digit for each step, or nothing for a PPO run."""
         return self._read_complete_lines(run_files.ACTIONS_LOG).splitlines()
 
     def _read_complete_lines(self, log: str) -> bytes:
@@ -111,7 +118,7 @@ class Run:
         if not (data := self._read_complete_lines(log)):
             return pd.DataFrame({name: np.empty(0, dtype) for name, dtype in (columns or {}).items()})
         try:
-            return pd.read_csv(io.BytesIO(data), usecols=columns and list(columns), dtype=columns or "float64")
+            return pd.read_csv(io.BytesIO(data), dtype=defaultdict(lambda: float, columns or {}))
         except ValueError as error:
             raise RunError(f"{self.path / log} is corrupt: {error}") from None
 

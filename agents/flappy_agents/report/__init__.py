@@ -39,7 +39,7 @@ def write_report(directories: Sequence[str | Path], out: str | Path) -> Path:
     running_rewards = tables.compute_running_rewards(groups)
     run_curves = {run.name: curve for group in running_rewards.values() for run, curve in group.items()}
 
-    comparison = sections.draw_comparison(groups)
+    comparisons = list(sections.draw_comparisons(groups))
     thesis_figures = sections.draw_running_rewards(running_rewards)
     best_figures = list(sections.draw_best_run(groups, best_run)) if best_run else []
     environment = jinja2.Environment(
@@ -47,7 +47,7 @@ def write_report(directories: Sequence[str | Path], out: str | Path) -> Path:
     )
     environment.filters["base64"] = lambda data: base64.b64encode(data).decode()
     page = environment.get_template("report.html").render(
-        comparison=comparison,
+        comparisons=comparisons,
         configurations=tables.summarize_configurations(groups),
         runs=runs,
         counted_runs={run for group in groups.values() for run in group},
@@ -60,7 +60,7 @@ def write_report(directories: Sequence[str | Path], out: str | Path) -> Path:
 
     # The page goes first: it is complete by itself, and marks the directory as a report's.
     files = {PAGE: page.encode(errors="replace")}
-    files |= {figure.file_name: figure.data for figure in (comparison, *thesis_figures, *best_figures)}
+    files |= {figure.file_name: figure.data for figure in (*comparisons, *thesis_figures, *best_figures)}
     output_directory.mkdir(parents=True, exist_ok=True)
     for name, data in files.items():
         with atomic_write(output_directory / name) as temporary_path:

@@ -28,7 +28,7 @@ class ReportFigure(NamedTuple):
     data: bytes
 
 
-def draw_comparison(groups: Groups) -> ReportFigure:
+def draw_comparisons(groups: Groups) -> Iterator[ReportFigure]:
     curves = {name: [run.progress for run in runs] for name, runs in groups.items()}
     caption = (
         "Training episodes, with their exploration and advice. A thick line is the mean across seeds. "
@@ -36,7 +36,12 @@ def draw_comparison(groups: Groups) -> ReportFigure:
     )
     if any(curve["seconds"].isna().any() for seeds in curves.values() for curve in seeds):
         caption += " Steps without a recorded wall time are missing from its panels."
-    return _to_png("learning-curves", "Learning curves", caption, figures.learning_curves(curves))
+    yield _to_png("learning-curves", "Learning curves", caption, figures.learning_curves(curves))
+    curves = {name: [run.evaluations for run in runs if len(run.evaluations)] for name, runs in groups.items()}
+    if curves := {name: seeds for name, seeds in curves.items() if seeds}:
+        caption = "Greedy actions without advice, on courses that neither training nor the final evaluation plays."
+        figure = figures.learning_curves(curves, "evaluation")
+        yield _to_png("evaluation-curves", "Evaluations during training", caption, figure)
 
 
 def draw_running_rewards(running_rewards: RunningRewards) -> list[ReportFigure]:
@@ -105,7 +110,7 @@ def _draw_networks(run: Run) -> Iterator[ReportFigure]:
         ):
             if observation.size <= MAX_MAP_VALUES:
                 scores = {checkpoint: method(agent, observation) for checkpoint, agent in agents.items()}
-                caption = f"Half the squared change in the probability of a flap when one pixel is {change}."
+                caption = f"How much the actions' probabilities change when one pixel is {change}."
                 yield _to_png(name, title, caption, figures.maps(observation, scores))
     if isinstance(best.policy, ShallowPolicy):
         observations = analysis.game_observations(best)

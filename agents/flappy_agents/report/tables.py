@@ -1,9 +1,12 @@
 """The numbers in the page's tables."""
 
+import math
 from collections.abc import Mapping, Sequence
+from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from flappy_agents import analysis
 from flappy_agents.analysis import Run
@@ -21,12 +24,21 @@ class SeedStatistics(NamedTuple):
     values: Sequence[float]
 
 
-def rank_runs(runs: Sequence[Run]) -> tuple[bool, float]:
-    """Return a sort key: the evaluations' score per crash, or for unevaluated runs their latest training score."""
-    total_score, crash_count, episode_count = _sum_evaluations(runs)
-    if episode_count:
-        return True, total_score / (crash_count or 0.5)
-    return False, float(np.mean([score for run in runs for score in run.progress["score"].dropna().tail(1)] or -1))
+def rank_runs(runs: Sequence[Run]) -> tuple[bool, float, float]:
+    """Return a sort key: the score per crash, or in a game with wins the mean return and then the win rate.
+
+    Runs without a final evaluation come last, in the order of their latest training figures.
+    """
+    evaluations = [run.results for run in runs if run.results]
+    if not evaluations:
+        rows = pd.concat([run.progress.tail(1) for run in runs])
+        if "win_rate" in rows:
+            return False, rows["return"].mean(), rows["win_rate"].mean()
+        return False, rows["score"].mean() if len(rows) else -math.inf, 0
+    if "win_rate" in evaluations[0]:
+        return True, fmean(_get_means(runs, "return")), fmean(_get_means(runs, "win_rate"))
+    total_score, crash_count, _ = _sum_evaluations(runs)
+    return True, total_score / (crash_count or 0.5), 0
 
 
 def summarize_configurations(groups: Groups) -> list[dict[str, object]]:
@@ -43,8 +55,8 @@ def summarize_configurations(groups: Groups) -> list[dict[str, object]]:
             "name": name,
             "settings": {k: v for k, v in config.items() if k in varied and (is_shortened or f",{k}=" not in name)},
             "seed_count": len(runs),
-            "score": _summarize_seeds([evaluation["score"]["mean"] for evaluation in evaluations]),
-            "return": _summarize_seeds([evaluation["return"]["mean"] for evaluation in evaluations]),
+            **{key: _summarize_seeds(_get_means(runs, key)) for key in ("score", "return")},
+            "win_rate": _summarize_seeds([100 * rate for rate in _get_means(runs, "win_rate")], maximum=100),
             "totals": _sum_evaluations(runs),
             "max_ticks": max((evaluation["max_ticks"] for evaluation in evaluations), default=0),
             "steps": _summarize_seeds([row.total_steps for row in final_rows]),
@@ -74,15 +86,20 @@ def summarize_collapses(running_rewards: RunningRewards) -> dict[str, list[SeedS
     }
 
 
+def _get_means(runs: Sequence[Run], measure: str) -> list[float]:
+    return [run.results[measure]["mean"] for run in runs if measure in run.results]
+
+
 def _sum_evaluations(runs: Sequence[Run]) -> tuple[int, int, int]:
-    """Return the total score, crashes and episodes."""
+    """Return the total score, terminated episodes and episodes."""
     evaluations = [run.results for run in runs if run.results]
     episode_count = sum(evaluation["games"] for evaluation in evaluations)
     crash_count = episode_count - sum(evaluation["truncated"] for evaluation in evaluations)
     return sum(sum(evaluation["scores"]) for evaluation in evaluations), crash_count, episode_count
 
 
-def _summarize_seeds(values: Sequence[float]) -> SeedStatistics | None:
+def _summarize_seeds(values: Sequence[float], maximum: float = math.inf) -> SeedStatistics | None:
     if not values:
         return None
-    return SeedStatistics(float(np.mean(values)), analysis.compute_seed_interval(values), values)
+    interval = analysis.compute_seed_interval(values)
+    return SeedStatistics(fmean(values), None if interval is None else np.minimum(interval, maximum), values)

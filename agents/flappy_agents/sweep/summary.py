@@ -90,8 +90,9 @@ def _read_results(directory: RunDirectory) -> Row:
             for name in ("score", "return")
             for suffix, key in (("", "mean"), ("_low", "low"), ("_high", "high"))
         },
-        "score_per_crash": evaluation.get("score_per_crash", {}).get("value"),
+        "score_per_crash": None if "win_rate" in evaluation else evaluation.get("score_per_crash", {}).get("value"),
         "truncated": evaluation.get("truncated"),
+        "win_rate": evaluation.get("win_rate", {}).get("mean"),
     }
 
 

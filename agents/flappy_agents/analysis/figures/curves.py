@@ -20,39 +20,53 @@ LOG_SCALE_SCORE = 50  # a curve that rises from below 1 to this spans orders of 
 LOG_SCALE_LENGTH_RATIO = 20  # of the longest run to the shortest
 LINE_STYLES: Final = ("solid", "dashed", "dotted", "dashdot")
 X_LABELS = {"total_steps": "env steps", "seconds": "wall time (s)"}
-Y_LABELS = {"score": "training score per crash", "return": "training return per crash"}
 
 
-def learning_curves(groups: Mapping[str, Sequence[pd.DataFrame]]) -> Plot:
+def learning_curves(groups: Mapping[str, Sequence[pd.DataFrame]], phase: str = "training") -> Plot:
     """Draw score and return against env steps and against wall time, with all configurations in each panel.
 
+    A game with wins has its win rate in place of its score.
     A thick line is the mean across seeds. Five or more seeds get a 95% interval, and fewer are drawn
     as thin lines. An axis is logarithmic where its values span orders of magnitude.
 
     Args:
-        groups: For each configuration's name, each seed's `Run.progress`.
+        groups: For each configuration's name, each seed's `Run.progress` or `Run.evaluations`.
+        phase: "training" for the former, and "evaluation" for the latter.
 
     Returns:
         The figure. It has no wall-time panels if no run recorded its time.
     """
+    y_labels = _select_measures([curve for curves in groups.values() for curve in curves], phase)
+    groups = {name: [curve.reindex(columns=[*X_LABELS, *y_labels]) for curve in groups[name]] for name in groups}
     has_time = any(curve["seconds"].notna().any() for curves in groups.values() for curve in curves)
-    x_columns = list(X_LABELS)[: 1 + has_time]
-    figure, panels = create_panels(2 * len(x_columns), len(x_columns), (12 / len(x_columns), 3.6))
+    axes = [(y, x) for y in y_labels for x in list(X_LABELS)[: 1 + has_time]]
+    figure, panels = create_panels(len(axes), 2, (6, 3.6))
     styles = [
         Line2D([], [], color=colormaps["tab10"](index % 10), linestyle=LINE_STYLES[index // 10 % len(LINE_STYLES)])
         for index in range(len(groups))
     ]
-    for panel, (y, x) in zip(panels, [(y, x) for y in Y_LABELS for x in x_columns], strict=True):
+    for panel, (y, x) in zip(panels, axes, strict=True):
         seeds = [[curve[[x, y]].dropna().to_numpy(float).T for curve in curves] for curves in groups.values()]
         seeds = [[points for points in group if points.size] for group in seeds]
         for group, style in zip(seeds, styles, strict=True):
             if group:
                 _plot_configuration(panel, group, style, opacity=0.4 if len(groups) <= 6 else 0.2)
         _set_scales(panel, [points for group in seeds for points in group])
-        label_panel(panel, "", X_LABELS[x], Y_LABELS[y], x_is_count=x == "total_steps").grid(color="0.92")
+        if y == "win_rate":
+            panel.set_ylim(-0.02, 1.02)
+        label_panel(panel, "", X_LABELS[x], y_labels[y], x_is_count=x == "total_steps").grid(color="0.92")
     longest_name = max(map(len, groups), default=0)
     add_legend(figure, styles, list(groups), min(max(130 // (longest_name + 8), 2), 5))
     return figure
+
+
+def _select_measures(curves: Sequence[pd.DataFrame], phase: str) -> dict[str, str]:
+    """Return the label of each column to draw."""
+    has_wins = ["win_rate" in curve for curve in curves]
+    unit = "per crash" if phase == "training" and not all(has_wins) else "per episode"
+    columns = ["score"] * (not all(has_wins)) + ["return"]
+    labels = {column: f"{phase} {column} {unit}" for column in columns}
+    return labels | ({"win_rate": f"{phase} win rate"} if any(has_wins) else {})
 
 
 def _plot_configuration(panel: Axes, seeds: Sequence[np.ndarray], style: Line2D, opacity: float) -> None:

@@ -101,6 +101,7 @@ def _create_backend(arguments: argparse.Namespace) -> sweep.Backend:
 def _format_table(rows: Sequence[Row]) -> str:
     import pandas as pd  # slow to import, and --help does not need it
 
-    measures = dict.fromkeys(["seconds", "score", "return", "score_per_crash"], float)
+    rankings = [name for name in ("score_per_crash", "win_rate") if any(row[name] is not None for row in rows)]
+    measures = dict.fromkeys(["seconds", "score", "return", *rankings], float)
     table = pd.DataFrame(rows, [row["run"] for row in rows], ["status", "steps", *measures]).astype(measures)
     return table.to_string(na_rep="-", float_format="{:,.2f}".format, formatters={"steps": "{:,}".format})
