@@ -1,6 +1,7 @@
 """The registry of steps, and the parser of the `preprocess=` keyword."""
 
 import ast
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -11,6 +12,8 @@ from flappy_gym.preprocess.pipeline import bind_palette, validate_step_order
 type PipelineLike = str | Sequence[AnyStep] | None
 
 STEP_CLASSES: dict[str, type[AnyStep]] = {}
+PPO_MAX_SHAPE = (48, 16)
+PPO_MIN_SIDE = 8  # SB3 takes the shortest axis of a stack for its frames
 
 
 def register_step[StepClass: type[AnyStep]](cls: StepClass) -> StepClass:
@@ -43,7 +46,10 @@ def parse_pipeline(
     """Convert the `preprocess=` keyword to steps. A named pipeline may depend on the game's `options`."""
     if preprocess is None:
         return ()
-    named = game.get_properties(options).pipelines
+    properties = game.get_properties(options)
+    named = {**properties.pipelines}
+    if properties.screen_shape:
+        named.setdefault("ppo", _format_ppo_pipeline(properties.screen_shape))
     steps = _parse_text(named.get(preprocess, preprocess)) if isinstance(preprocess, str) else preprocess
     if not isinstance(steps, Sequence) or not all(isinstance(step, AnyStep) for step in steps):
         raise ValueError(
@@ -52,6 +58,15 @@ def parse_pipeline(
         )
     validate_step_order(steps)
     return tuple(bind_palette(step, game, options) for step in steps)
+
+
+def _format_ppo_pipeline(screen_shape: tuple[int, int]) -> str:
+    """Return the whole screen in gray, with each side halved until it fits in `PPO_MAX_SHAPE`."""
+    height, width = (
+        max(math.ceil(side / 2 ** max(math.ceil(math.log2(side / limit)), 0)), PPO_MIN_SIDE)
+        for side, limit in zip(screen_shape, PPO_MAX_SHAPE, strict=True)
+    )
+    return f"Grayscale(), Resize({height}, {width}), Stack(6)"
 
 
 def _parse_text(text: str) -> list[AnyStep] | None:

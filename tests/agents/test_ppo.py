@@ -179,7 +179,7 @@ def test_mixing_uses_the_probability_of_the_executed_action():
     model = make_model(heuristic=lambda state: 1, influence=0.75, policy_kwargs={"initial_logit": -3})
     spy = collect_rollout(model)
     batch = spy.buffer.get_transitions()
-    probabilities = spy.policy.compute_logits_and_values(batch.observations)[0].sigmoid() * 0.25 + 0.75
+    probabilities = spy.policy.compute_logits_and_values(batch.observations)[0].softmax(1)[:, 1] * 0.25 + 0.75
     expected_log_probs = torch.where(batch.actions > 0, probabilities, 1 - probabilities).log()
     torch.testing.assert_close(batch.log_probs, expected_log_probs)
     assert 0.65 < batch.actions.mean() < 0.9

@@ -13,9 +13,14 @@ from stable_baselines3.common.preprocessing import is_image_space
 
 from flappy_agents.errors import RunError
 from flappy_agents.features import MIN_IMAGE_SIDE
-from flappy_agents.ppo.algorithm import PPO
+from flappy_agents.ppo.algorithm import LOOP_FIELDS, PPO
 from flappy_agents.ppo.config import PPOConfig
-from flappy_agents.ppo.features import PlayerCenteredFeatures, find_player_column
+from flappy_agents.ppo.features import (
+    PlayerCenteredFeatures,
+    TrackingFeatures,
+    find_player_column,
+    require_frame_stack,
+)
 from flappy_agents.ppo.policy import CnnPolicy, DensePolicy
 from flappy_agents.ppo.update import METRIC_NAMES, Transitions
 from flappy_agents.sb3.adapter import AlgorithmAdapter
@@ -29,7 +34,7 @@ from flappy_gym import resources
 
 _LOSS_FIELDS = ("clip_range", "ent_coef", "vf_coef", "max_grad_norm")
 SB3_FIELDS = ("n_steps", "batch_size", "n_epochs", "gae_lambda", *_LOSS_FIELDS)
-EXTENSION_FIELDS = ("optimizer", "sample_fraction", "overlap", *ADVICE_FIELDS)
+EXTENSION_FIELDS = ("optimizer", *LOOP_FIELDS, *ADVICE_FIELDS)
 
 
 class PPORecorder(Recorder):
@@ -41,6 +46,10 @@ class PPORecorder(Recorder):
     model: PPO
     _score = np.nan  # until a rollout has ended
 
+    def get_pending_totals(self) -> tuple[float, float]:
+        logged = slice(self.env.partial_env_count, None)
+        return int(self.env.unwrapped_envs.get_scores()[logged].sum()), float(self.env.returns[logged].sum())
+
     def prepare_checkpoint(self) -> None:
         self.model.finish_update()
         self._log_finished_update()
@@ -48,10 +57,11 @@ class PPORecorder(Recorder):
     def _on_step(self) -> bool:
         if (dones := self.locals["dones"]).any():
             infos = [self.locals["infos"][index] for index in np.flatnonzero(dones).tolist()]
-            self.run_logger.add_episodes(infos, self.num_timesteps)
+            self.run_logger.add_episodes([info for info in infos if "episode" in info], self.num_timesteps)
         return True
 
     def _on_rollout_start(self) -> None:
+        self.run_logger.env_count = self.env.num_envs - self.env.partial_env_count
         if self.model.pending_transitions is not None or "train/loss" in self.logger.name_to_value:
             self._counts = {"games": self.run_logger.episode_count, "total_steps": self.model.num_timesteps}
             self._log_finished_update()
@@ -70,12 +80,14 @@ class PPORecorder(Recorder):
 
 
 class PPOSerializer(RolloutSerializer):
-    """Adds the model's generator, and the weights that collect the next rollout. No update may be pending."""
+    """Adds the model's generator and restart pool, and the weights that collect the next rollout."""
 
     def state_dict(self) -> State:
         arrays, metadata = super().state_dict()
         if self.model.actor is not self.model.policy:
             arrays["actor"] = get_policy_weights(self.model.actor)
+        if self.model.restart_pool:
+            arrays["restarts"] = self.model.restart_pool.state_dict()
         return arrays, metadata | {"ppo_rng": self.model.rng.bit_generator.state}
 
     def load_state_dict(self, arrays: Mapping[str, Arrays], metadata: Mapping[str, Any]) -> None:
@@ -83,6 +95,8 @@ class PPOSerializer(RolloutSerializer):
         if "actor" in arrays:
             self.model.freeze_actor()
             load_policy_weights(self.model.actor, arrays["actor"])
+        if self.model.restart_pool:
+            self.model.restart_pool.load_state_dict(arrays["restarts"])
         self.model.rng.bit_generator.state = metadata["ppo_rng"]
         if pending := arrays.get("pending"):  # the checkpoint was saved before its update
             self.model.pending_transitions = Transitions(**{name: torch.tensor(pending[name]) for name in pending})
@@ -104,11 +118,31 @@ class PPOAdapter(AlgorithmAdapter[PPOConfig]):
                     f"as from preprocess='dqn', not {observation_space.dtype} {shape}"
                 )
             return CnnPolicy, kwargs
-        if config.network == "centered":
-            with gymnasium.make(config.env_id, **config.env_kwargs) as env:
-                kwargs["features_extractor_kwargs"] = {"column": find_player_column(env.reset(seed=0)[0])}
-            kwargs["features_extractor_class"] = PlayerCenteredFeatures
-        return DensePolicy, kwargs
+        if config.network == "dense":
+            return DensePolicy, kwargs | {"centering_steps": config.centering_steps}
+        with gymnasium.make(config.env_id, **config.env_kwargs) as env:
+            require_frame_stack(config.network, env.observation_space)
+            options = {"action_count": int(env.action_space.n)}
+            if config.network == "centered":
+                options["column"] = find_player_column(env.reset(seed=0)[0][-1])
+            elif config.centering_steps:
+                options["centering_steps"] = config.centering_steps
+            else:
+                raise RunError("network='tracking' needs centering_steps above 0")
+        extractor_class = PlayerCenteredFeatures if config.network == "centered" else TrackingFeatures
+        return DensePolicy, kwargs | {
+            "features_extractor_class": extractor_class,
+            "features_extractor_kwargs": options,
+        }
+
+    def complete_weights(self, policy: Any, weights: Arrays) -> Arrays:
+        """Give weights that were trained without input centering one that stays the identity."""
+        prefix = "features_extractor.centering."
+        identity = {name: array for name, array in get_policy_weights(policy).items() if prefix in name}
+        frozen = {
+            name: np.zeros_like(array) for name, array in identity.items() if name.endswith("remaining_steps")
+        }
+        return identity | frozen | weights
 
     def create_model(self, **kwargs: Any) -> PPO:
         config = self.config

@@ -24,17 +24,20 @@ from flappy_agents.ppo.buffer import AdviceRolloutBuffer
 from flappy_agents.ppo.config import PPOConfig
 from flappy_agents.ppo.muon import Muon
 from flappy_agents.ppo.policy import CnnPolicy, DensePolicy
+from flappy_agents.ppo.restarts import RestartPool
 from flappy_agents.ppo.update import LossOptions, Transitions
 from flappy_agents.sb3.advice import AdviceMixin
 from flappy_agents.sb3.vec_env import FlappyVecEnv
 from flappy_gym.heuristics import mix
 
 TARGET_KL_MARGIN = 1.5  # SB3's
+MEASURED_SAMPLE_COUNT = 2048  # of each rollout, for input centering
+LOOP_FIELDS = ("sample_fraction", "overlap", "restart_fraction")
 POLICY_CLASSES = {"MlpPolicy": DensePolicy, "CnnPolicy": CnnPolicy}
 
 
 class PPO(AdviceMixin, stable_baselines3.PPO):
-    """SB3's PPO, with faster loops for an env with Box observations and two actions. Its defaults are SB3's.
+    """SB3's PPO, with faster loops for an env with Box observations and discrete actions. Its defaults are SB3's.
 
     For such an env, "MlpPolicy" is `DensePolicy` and "CnnPolicy" is this package's `CnnPolicy`, and
     `normalize_advantage` scales each rollout's advantages, where SB3 standardizes each minibatch's. Any other env,
@@ -50,12 +53,15 @@ class PPO(AdviceMixin, stable_baselines3.PPO):
             The clip and `target_kl` are relative to the weights before each update (Hilton et al., 2021). The
             result does not depend on the number of cores. In a callback's `on_step`, `predict` and `save` wait for
             the update, but `policy` itself may be changing.
+        restart_fraction: This fraction of the envs restarts shortly before recent crashes. Their episodes are
+            partial, and are not logged. It needs an env from `flappy_agents.make_vec_env`, without wrappers.
         **kwargs: The keyword arguments of SB3's PPO and of `AdviceMixin`. Mixing learns from the executed action's
             probability under the mixture.
 
     Attributes:
         actor: The policy that collects the current rollout. With `overlap`, it is one update behind `policy`.
         pending_transitions: With `overlap`, the samples of the last rollout until their update starts.
+        restart_pool: The states to restart from, or None without restarts.
         rng: The generator of actions and minibatches.
 
     Raises:
@@ -73,11 +79,13 @@ class PPO(AdviceMixin, stable_baselines3.PPO):
         optimizer: Literal["adam", "muon"] = "adam",
         sample_fraction: float = 1.0,
         overlap: bool = False,
+        restart_fraction: float = 0.0,
         _init_setup_model: bool = True,
         **kwargs: Any,
     ) -> None:
         validate_fields(PPOConfig, {"optimizer": optimizer})
-        self.sample_fraction, self.overlap = sample_fraction, overlap
+        self.sample_fraction, self.overlap, self.restart_fraction = sample_fraction, overlap, restart_fraction
+        self.restart_pool: RestartPool | None = None
         self.pending_transitions: Transitions | None = None
         self._running_update: Future[tuple[list[float], int]] | None = None
         super().__init__(policy, env, *args, _init_setup_model=False, **kwargs)
@@ -91,23 +99,47 @@ class PPO(AdviceMixin, stable_baselines3.PPO):
             self._setup_model()
 
     def _supports_spaces(self) -> bool:
-        return self.action_space == spaces.Discrete(2) and isinstance(self.observation_space, spaces.Box)
+        is_discrete = isinstance(self.action_space, spaces.Discrete) and self.action_space.start == 0
+        return is_discrete and isinstance(self.observation_space, spaces.Box)
 
     def _setup_model(self) -> None:
-        validate_fields(PPOConfig, {"sample_fraction": self.sample_fraction, "overlap": self.overlap})
+        validate_fields(
+            PPOConfig, {name: getattr(self, name) for name in ("sample_fraction", "overlap", "restart_fraction")}
+        )
         self._setup_advice()
         is_shared = self.policy_kwargs.get("share_features_extractor", True)
         if self._supports_spaces() and issubclass(self.policy_class, DensePolicy) and is_shared:
             self.rollout_buffer_class = self.rollout_buffer_class or AdviceRolloutBuffer
         self._uses_sb3_loops = self.rollout_buffer_class is not AdviceRolloutBuffer
-        has_extensions = self.sample_fraction < 1 or self.overlap or self.reward_clip or self.heuristic
-        if self._uses_sb3_loops and has_extensions:
+        extensions = self.sample_fraction < 1, self.overlap, self.restart_fraction, self.reward_clip, self.heuristic
+        if self._uses_sb3_loops and (any(extensions) or self.policy_kwargs.get("centering_steps")):
             raise ValueError(
-                "sample_fraction, overlap, reward_clip and heuristic need Box observations, Discrete(2) actions, "
-                "policy 'MlpPolicy' or 'CnnPolicy' with a shared extractor, and the default rollout_buffer_class"
+                "sample_fraction, overlap, restart_fraction, centering_steps, reward_clip and heuristic need Box "
+                "observations, Discrete actions, policy 'MlpPolicy' or 'CnnPolicy' with a shared extractor, "
+                "and the default rollout_buffer_class"
             )
         super()._setup_model()
         self.actor = self.policy
+        self._setup_restarts()
+
+    def _setup_learn(
+        self,
+        total_timesteps: int,
+        callback: Any = None,
+        reset_num_timesteps: bool = True,
+        *args: Any,
+        **kwargs: Any,
+    ) -> Any:
+        if reset_num_timesteps or not self.restart_pool or self.restart_pool.env is not self.get_env().unwrapped:  # type: ignore[union-attr]
+            self._setup_restarts()
+        return super()._setup_learn(total_timesteps, callback, reset_num_timesteps, *args)
+
+    def _setup_restarts(self) -> None:
+        if self.restart_fraction and self.env is not None:
+            if self.n_envs == 1:
+                raise ValueError("restart_fraction needs at least 2 envs, since one must play complete episodes")
+            env_count = min(math.ceil(self.restart_fraction * self.n_envs), self.n_envs - 1)
+            self.restart_pool = RestartPool(self.env, env_count)
 
     def set_random_seed(self, seed: int | None = None) -> None:
         super().set_random_seed(seed)
@@ -119,6 +151,8 @@ class PPO(AdviceMixin, stable_baselines3.PPO):
         if self._uses_sb3_loops:
             return super().collect_rollouts(env, callback, rollout_buffer, n_rollout_steps)
         rollout_buffer.reset()
+        if pool := self.restart_pool:
+            self._last_obs = pool.restart_envs(np.asarray(self._last_obs), self.rng)
         callback.on_rollout_start()
         step_env = env.step_lazy if isinstance(env, FlappyVecEnv) else env.step
         env_indices = np.arange(env.num_envs)
@@ -130,7 +164,11 @@ class PPO(AdviceMixin, stable_baselines3.PPO):
                 advice, influence = self._get_advice(env_indices), self._get_influence("mixing")
                 actions, log_probs = self._sample_actions(logits, advice, influence)
                 clipped_actions = actions
+                if pool:
+                    pool.record_state(np.asarray(self._last_obs))
                 new_obs, rewards, dones, infos = step_env(clipped_actions)
+                if pool:
+                    pool.record_outcome(rewards, dones, infos)
                 self.num_timesteps += env.num_envs
                 callback.update_locals(locals())
                 if not callback.on_step():
@@ -157,7 +195,7 @@ class PPO(AdviceMixin, stable_baselines3.PPO):
         return True
 
     def _run_actor(self, observations: Any) -> tuple[torch.Tensor, torch.Tensor]:
-        """Return the logits, (batch,), and the values, (batch, 1), on the CPU."""
+        """Return the logits, (batch, actions), and the values, (batch, 1), on the CPU."""
         with torch.inference_mode():
             logits, values = self.actor.compute_logits_and_values(torch.as_tensor(observations, device=self.device))
         return logits.cpu(), values.cpu()[:, None]
@@ -166,15 +204,19 @@ class PPO(AdviceMixin, stable_baselines3.PPO):
         self, logits: torch.Tensor, advice: np.ndarray, influence: float
     ) -> tuple[np.ndarray, torch.Tensor]:
         """Return the actions to execute and their log-probabilities."""
-        probabilities = logits.sigmoid().numpy()
+        probabilities = update.normalize_logits(logits).exp().numpy()
         if influence:
-            probabilities = mix(probabilities, advice, influence, self.rule)
-        flaps = self.rng.random(len(probabilities)) < probabilities
-        return flaps.astype(np.int64), torch.from_numpy(np.log(np.where(flaps, probabilities, 1 - probabilities)))
+            probabilities[1] = mix(probabilities[1], advice, influence, self.rule)
+            probabilities[0] = 1 - probabilities[1]
+        tail_probabilities = probabilities[:0:-1].cumsum(0)
+        actions = (self.rng.random(len(logits)) < tail_probabilities).sum(0)
+        executed = probabilities[actions, np.arange(len(actions))].clip(min=update.MIN_PROBABILITY)
+        return actions, torch.from_numpy(np.log(executed))
 
     def _finish_episodes(self, indices: list[int], infos: Sequence[Any], rewards: np.ndarray) -> None:
         """Count the episodes that ended, and add the value of each truncated one's last state to `rewards`."""
-        self._episode_num += len(indices)
+        first_logged_index = self.restart_pool.env.partial_env_count if self.restart_pool else 0
+        self._episode_num += sum(index >= first_logged_index for index in indices)
         self._update_info_buffer([infos[index] for index in indices], np.ones(len(indices), bool))
         if truncated := [index for index in indices if infos[index].get("TimeLimit.truncated")]:
             values = self._run_actor(np.stack([infos[index]["terminal_observation"] for index in truncated]))[1]
@@ -251,7 +293,8 @@ class PPO(AdviceMixin, stable_baselines3.PPO):
         `transitions` are already shuffled for the first epoch.
         """
         transitions = Transitions._make(tensor.to(self.device) for tensor in transitions)
-        if self.overlap:
+        sample, step_count = transitions.split(MEASURED_SAMPLE_COUNT)[0], self.n_steps * self.n_envs
+        if self.policy.measure_inputs(sample.observations, sample.previous_actions, step_count) or self.overlap:
             transitions = update.recenter_on_policy(self.policy, transitions, options.rule)
         self.policy.set_training_mode(True)
         epochs = (
@@ -264,7 +307,7 @@ class PPO(AdviceMixin, stable_baselines3.PPO):
             history.append(metrics)
             if self.target_kl and metrics[kl_index] > TARGET_KL_MARGIN * self.target_kl:
                 break
-            self.policy.optimizer.zero_grad()
+            self.policy.zero_grad()
             loss.backward()
             torch.nn.utils.clip_grad_norm_(parameters, self.max_grad_norm, foreach=True)
             self.policy.optimizer.step()
@@ -296,5 +339,5 @@ class PPO(AdviceMixin, stable_baselines3.PPO):
         return super().get_parameters()
 
     def _excluded_save_params(self) -> list[str]:
-        transient_names = ["pending_transitions", "_running_update", "actor", "_policy_copy"]
+        transient_names = ["pending_transitions", "_running_update", "actor", "_policy_copy", "restart_pool"]
         return super()._excluded_save_params() + transient_names

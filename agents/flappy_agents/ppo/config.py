@@ -6,7 +6,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 from annotated_types import Interval, MaxLen
 
 from flappy_agents.config.base import AdviceConfig, AlgorithmSpec, parse_game_name
-from flappy_agents.fields import NonNegativeFloat, PositiveFloat, PositiveInt, UnitInterval
+from flappy_agents.fields import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, UnitInterval
 
 LayerSize = Annotated[int, Interval(ge=1, le=8192)]
 
@@ -17,12 +17,15 @@ class PPOConfig(AdviceConfig):
 
     algorithm: ClassVar[str] = "ppo"
 
-    network: Literal["dense", "centered", "cnn"] = "dense"
-    """Dense layers on the observation, on gray frames centered on the player, or on a CNN's features."""
+    network: Literal["dense", "tracking", "centered", "cnn"] = "dense"
+    """Dense layers on the observation, on gray frames centered on a player that is found by its response to the
+    actions (tracking) or as the brightest object (centered), or on a CNN's features."""
+    centering_steps: NonNegativeInt = 0
+    """Center the input by its mean and deviation over this many env steps. 0 leaves it as it is."""
     net_arch: Annotated[tuple[LayerSize, ...], MaxLen(16)] = (128, 64)
     """The sizes of the dense layers."""
     initial_logit: Annotated[float, Interval(ge=-10, le=10)] = 0.0
-    """The untrained policy's log-odds of a flap."""
+    """The untrained policy's logit of action 1, the flap. Those of the other actions are 0."""
     n_steps: PositiveInt = 2048
     """Steps of each env in a rollout."""
     batch_size: Annotated[int, Interval(ge=2, lt=2**63)] = 64
@@ -40,21 +43,28 @@ class PPOConfig(AdviceConfig):
     """Learn from this fraction of each rollout, drawn by absolute advantage."""
     overlap: bool = False
     """Update on a second thread during the next rollout. The run does not depend on the number of cores."""
+    restart_fraction: Annotated[float, Interval(ge=0, lt=1)] = 0.0
+    """This fraction of the envs restarts shortly before recent crashes. Their episodes are not logged."""
 
     def replace(self, **settings: Any) -> Self:
-        """As `Config.replace`. A change of game or observation also turns a centered network into a dense one."""
+        """As `Config.replace`. The network becomes dense if it needs the previous game or pixels."""
         game = settings.get("game", self.game)
         is_same_game = game == self.game or (isinstance(game, str) and parse_game_name(game) == self.game)
-        if self.network == "centered" and (not is_same_game or settings.get("observation") == "state"):
+        needs_dense = settings.get("observation") == "state" or (self.network == "centered" and not is_same_game)
+        if self.network in ("centered", "tracking") and needs_dense:
             settings = {"network": "dense"} | settings
         return super().replace(**settings)
 
     def get_inactive_settings(self) -> dict[str, str]:
         inactive = {"matrix_lr_scale": "with optimizer='adam'"} if self.optimizer == "adam" else {}
+        if self.network in ("centered", "cnn"):
+            inactive["centering_steps"] = f"with network={self.network!r}"
+        if self.n_envs == 1:
+            inactive["restart_fraction"] = "with n_envs=1"
         return super().get_inactive_settings() | inactive
 
 
-_FLAPPY_STEPS, _PIXELCOPTER_STEPS = 14_000_000, 5_000_000
+_FLAPPY_STEPS, _PIXELCOPTER_STEPS, _GENERAL_STEPS = 6_000_000, 5_000_000, 10_000_000
 
 _FLAPPY_PPO = PPOConfig(
     steps=_FLAPPY_STEPS,
@@ -80,6 +90,8 @@ _FLAPPY_PPO = PPOConfig(
     matrix_lr_scale=5.0,
     sample_fraction=0.5,
     overlap=True,
+    centering_steps=1_000_000,
+    restart_fraction=0.25,
 )
 _PIXELCOPTER_PPO = replace(
     _FLAPPY_PPO,
@@ -91,11 +103,24 @@ _PIXELCOPTER_PPO = replace(
     decay_steps=_PIXELCOPTER_STEPS,
     gamma=0.92,
     network="centered",
+    centering_steps=0,
     net_arch=(128, 64),
     gae_lambda=0.65,
     ent_coef=0.02,
     matrix_lr_scale=4.0,
 )
 
-PRESETS = {"flappy-ppo": _FLAPPY_PPO, "pixelcopter-ppo": _PIXELCOPTER_PPO}
+_GENERAL_PPO = replace(
+    _FLAPPY_PPO,
+    steps=_GENERAL_STEPS,
+    preprocess="ppo",
+    reward_clip=(-1, 0.05),  # gains still count, and add little variance where surviving is the whole task
+    learning_rate=1e-3,
+    decay_steps=_GENERAL_STEPS,
+    network="tracking",
+    initial_logit=0.0,
+    ent_coef=0.02,
+)
+
+PRESETS = {"flappy-ppo": _FLAPPY_PPO, "pixelcopter-ppo": _PIXELCOPTER_PPO, "ppo": _GENERAL_PPO}
 SPEC = AlgorithmSpec(PPOConfig, "flappy_agents.ppo.adapter:PPOAdapter", PRESETS)

@@ -1,4 +1,4 @@
-"""Features that are centered on the player, computed from pixels alone."""
+"""Features that follow the player's row, computed from pixels alone."""
 
 import numpy as np
 import torch
@@ -7,39 +7,46 @@ from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from torch import nn
 
 from flappy_agents.errors import RunError
+from flappy_agents.ppo.centering import InputCentering
 
 PREVIOUS_ACTION_COUNT = 3
 MIN_FRAME_COUNT = 3  # for one acceleration
-WINDOW_FRACTION = 0.8  # of the frame's height
-# These scale rows to the order of magnitude of a pixel, which is in [0, 1].
+# These scale rows to the order of magnitude of the other features.
 DISPLACEMENT_SCALE, POSITION_SCALE = 0.8, 0.12
 ACCELERATION_RANGE = (-4, 2)  # in rows per step squared; each value has a one-hot input
 ENCODER_SIZES = (64, 32)
+WINDOW_FRACTION = 0.8  # of the frame's height
+DENSE_FRAME_COUNT = 2
+MARGIN_ROWS = 2  # at the top and the bottom, which the tracker does not search
+MIN_EXPLAINED_VARIANCE = 0.2
+MIN_SEARCH_SAMPLES = 200
 
 
-class PlayerCenteredFeatures(BaseFeaturesExtractor):
-    """The newest frame shifted vertically to center the player, and an encoding of the player's trajectory.
-
-    Centering lets a dense network learn each obstacle once, and not again for each height of the player.
+class TrajectoryFeatures(BaseFeaturesExtractor):
+    """The base class of the extractors that encode the player's rows over a stack of gray frames.
 
     Positions are rounded to rows, so the velocity is a nonlinear function of several displacements, which a
     policy gradient learns slowly. The encoder therefore also predicts the agent's previous actions, as an inverse
-    dynamics model (Pathak et al., 2017). The last `PREVIOUS_ACTION_COUNT` features are those probabilities.
+    dynamics model (Pathak et al., 2017). The last features are those probabilities, for each action but the first.
 
     Args:
         observation_space: uint8 stacks of gray frames, (frames, height, width).
-        column: The index of a column whose brightest pixel is the player.
+        pixel_count: The number of features that precede those of the trajectory.
+        row_count: The height of the result of `center_frames`.
+        action_count: The number of actions.
+
+    Attributes:
+        column: The index of the player's column, or -1 if there is none.
     """
 
     row_offsets: torch.Tensor
     acceleration_values: torch.Tensor
+    column: int
 
-    def __init__(self, observation_space: spaces.Box, column: int = 0) -> None:
-        frame_count, height, width = observation_space.shape
-        row_count = round(height * WINDOW_FRACTION)
-        hidden_size, encoding_size = ENCODER_SIZES
-        super().__init__(observation_space, row_count * width + frame_count + encoding_size + PREVIOUS_ACTION_COUNT)
-        self.column = column
+    def __init__(self, observation_space: spaces.Box, pixel_count: int, row_count: int, action_count: int) -> None:
+        frame_count, (hidden_size, encoding_size) = observation_space.shape[0], ENCODER_SIZES
+        self.prediction_count = PREVIOUS_ACTION_COUNT * (action_count - 1)
+        super().__init__(observation_space, pixel_count + frame_count + encoding_size + self.prediction_count)
         values = torch.arange(ACCELERATION_RANGE[0], ACCELERATION_RANGE[1] + 1, dtype=torch.float32)
         self.register_buffer("acceleration_values", values, persistent=False)
         self.register_buffer("row_offsets", torch.arange(row_count) - (row_count - 1) // 2, persistent=False)
@@ -50,32 +57,142 @@ class PlayerCenteredFeatures(BaseFeaturesExtractor):
             nn.Linear(hidden_size, encoding_size),
             nn.ReLU(),
         )
-        self.action_decoder = nn.Linear(encoding_size, PREVIOUS_ACTION_COUNT)
+        self.action_decoder = nn.Linear(encoding_size, self.prediction_count)
 
-    def forward(self, observations: torch.Tensor) -> torch.Tensor:
-        """Take pixel values from 0 to 255, in any dtype."""
+    def center_frames(self, observations: torch.Tensor, player_rows: torch.Tensor, count: int) -> torch.Tensor:
+        """Return the newest `count` frames, flattened, with the player's newest row in the middle."""
         batch_size, frame_count, height, width = observations.shape
-        player_rows = observations[..., self.column].max(dim=2).indices
-        frame_starts = torch.arange(1, batch_size + 1, device=observations.device) * (frame_count * height) - height
-        rows = (player_rows[:, -1:] + self.row_offsets).clamp_(0, height - 1).add_(frame_starts[:, None])
-        window = observations.reshape(-1, width).index_select(0, rows.flatten()).view(batch_size, -1)
+        frames = torch.arange(batch_size * frame_count, device=observations.device).view(-1, frame_count, 1)
+        rows = (player_rows[:, -1:] + self.row_offsets).clamp_(0, height - 1)[:, None] + frames[:, -count:] * height
+        return observations.reshape(-1, width).index_select(0, rows.flatten()).view(batch_size, -1)
+
+    def encode_trajectory(self, player_rows: torch.Tensor, height: int) -> list[torch.Tensor]:
+        """Return the features of the player's rows, which are int64 (batch, frames)."""
         positions = player_rows.float() - height / 2
         displacements = positions.diff()
         trajectory = torch.cat([displacements * DISPLACEMENT_SCALE, positions[:, -1:] * POSITION_SCALE], dim=1)
         one_hot = displacements.diff().clamp_(*ACCELERATION_RANGE)[..., None] == self.acceleration_values
         encoding = self.encoder(torch.cat([trajectory, one_hot.flatten(1)], dim=1))
-        previous_actions = self.action_decoder(encoding).sigmoid()
-        return torch.cat([window.float().mul_(1 / 255), trajectory, encoding, previous_actions], dim=1)
+        return [trajectory, encoding, self.action_decoder(encoding).sigmoid()]
 
 
-def find_player_column(observation: np.ndarray) -> int:
-    """Return the first column of the newest frame's brightest pixels, which must form one small object."""
-    shape = observation.shape  # SB3 takes the shortest axis for the channels
-    if observation.dtype == np.uint8 and len(shape) == 3 and MIN_FRAME_COUNT <= shape[0] <= min(shape):
-        rows, columns = np.nonzero(observation[-1] == observation[-1].max())
-        if 4 * np.ptp(rows) < shape[1] and 4 * np.ptp(columns) < shape[2]:
-            return int(columns.min())
-    raise RunError(
-        f"network='centered' needs a stack of at least {MIN_FRAME_COUNT} gray frames in which the player "
-        "is the brightest object, with no more frames than rows or columns: use network='dense'"
-    )
+class PlayerCenteredFeatures(TrajectoryFeatures):
+    """The newest frame shifted vertically to center the player, and an encoding of the player's trajectory.
+
+    Centering lets a dense network learn each obstacle once, and not again for each height of the player.
+
+    Args:
+        observation_space: uint8 stacks of gray frames, (frames, height, width).
+        column: The index of a column whose brightest pixel is the player.
+        action_count: The number of actions.
+    """
+
+    def __init__(self, observation_space: spaces.Box, column: int = 0, action_count: int = 2) -> None:
+        _, height, width = observation_space.shape
+        row_count = round(height * WINDOW_FRACTION)
+        super().__init__(observation_space, row_count * width, row_count, action_count)
+        self.column = column
+
+    def forward(self, observations: torch.Tensor) -> torch.Tensor:
+        """Take pixel values from 0 to 255, in any dtype."""
+        player_rows = observations[..., self.column].max(dim=2).indices
+        window = self.center_frames(observations, player_rows, 1).float().mul_(1 / 255)
+        return torch.cat([window, *self.encode_trajectory(player_rows, observations.shape[2])], dim=1)
+
+
+class TrackingFeatures(TrajectoryFeatures):
+    """The two newest frames with `InputCentering`, centered on the player if the first rollout reveals one.
+
+    Each column's candidate is its brightest thin object. A candidate is the player if the agent's own actions
+    explain its vertical acceleration. If none is, the frames stay as they are and the trajectory's features are 0.
+
+    Args:
+        observation_space: uint8 stacks of gray frames, (frames, height, width).
+        centering_steps: The env steps over which `InputCentering` measures.
+        action_count: The number of actions.
+    """
+
+    stored_column: torch.Tensor
+
+    def __init__(self, observation_space: spaces.Box, centering_steps: int, action_count: int) -> None:
+        _, height, width = observation_space.shape
+        super().__init__(observation_space, DENSE_FRAME_COUNT * height * width, height, action_count)
+        self.centering = InputCentering(DENSE_FRAME_COUNT * height * width, centering_steps, is_image=True)
+        self.centering.scale.fill_(1 / 255)
+        # `forward` branches on `column`, which as a tensor would block export and synchronize with a GPU.
+        self.column = -1
+        self.register_buffer("stored_column", torch.tensor(self.column))
+        self.register_load_state_dict_post_hook(_restore_column)
+
+    def forward(self, observations: torch.Tensor) -> torch.Tensor:
+        """Take pixel values from 0 to 255, in any dtype."""
+        pixels, player_rows = self._select_pixels(observations)
+        if player_rows is None:
+            return nn.functional.pad(self.centering(pixels), (0, self.features_dim - pixels.shape[1]))
+        trajectory = self.encode_trajectory(player_rows, observations.shape[2])
+        return torch.cat([self.centering(pixels), *trajectory], dim=1)
+
+    def measure_inputs(self, observations: torch.Tensor, previous_actions: torch.Tensor, step_count: int) -> None:
+        """Update the statistics from a sample of a rollout of `step_count` env steps."""
+        if self.centering.measured_steps == 0:
+            self.column = find_controlled_column(observations, previous_actions)
+            self.stored_column.fill_(self.column)
+        self.centering.update_statistics(self._select_pixels(observations)[0], step_count)
+
+    def _select_pixels(self, observations: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor | None]:
+        if self.column < 0:
+            return observations[:, -DENSE_FRAME_COUNT:].float().flatten(1), None
+        player_rows = track_thin_object(observations[..., self.column])
+        return self.center_frames(observations, player_rows, DENSE_FRAME_COUNT).float(), player_rows
+
+
+def _restore_column(features: TrackingFeatures, _keys: object) -> None:
+    features.column = int(features.stored_column)
+
+
+def track_thin_object(columns: torch.Tensor) -> torch.Tensor:
+    """Return the row of the brightest object that is at most two rows high, in each frame of a column.
+
+    This is a morphological top-hat transform. `columns` is (..., frames, height), and the result (..., frames).
+    A frame in which the object has merged with another keeps the row of the frame before it.
+    """
+    columns = columns.contiguous()
+    eroded = columns[..., :-2].minimum(columns[..., 1:-1]).minimum(columns[..., 2:])
+    opened = eroded[..., :-2].maximum(eroded[..., 1:-1]).maximum(eroded[..., 2:])
+    contrasts, rows = (columns[..., MARGIN_ROWS:-MARGIN_ROWS] - opened).max(dim=-1)
+    tracked_rows = [rows[..., 0]]
+    for frame in range(1, columns.shape[-2]):
+        tracked_rows.append(torch.where(contrasts[..., frame] > 0, rows[..., frame], tracked_rows[-1]))
+    return torch.stack(tracked_rows, dim=-1) + MARGIN_ROWS
+
+
+def find_controlled_column(observations: torch.Tensor, previous_actions: torch.Tensor) -> int:
+    """Return the column whose object's acceleration the last two actions explain best, or -1."""
+    is_complete = previous_actions[:, 1] >= 0
+    if is_complete.sum() < MIN_SEARCH_SAMPLES:
+        return -1
+    rows = track_thin_object(observations[is_complete, -MIN_FRAME_COUNT:].permute(0, 3, 1, 2))
+    accelerations = rows.diff(n=2)[..., 0].cpu().double().numpy()
+    indicators = nn.functional.one_hot(previous_actions[is_complete, :2].long()).flatten(1).cpu().double().numpy()
+    predictions = indicators @ np.linalg.lstsq(indicators, accelerations)[0]
+    explained_variances = predictions.var(0) / (accelerations.var(0) + 1e-6)
+    return int(explained_variances.argmax()) if explained_variances.max() >= MIN_EXPLAINED_VARIANCE else -1
+
+
+def require_frame_stack(network: str, space: spaces.Box) -> None:
+    """Raise `RunError` unless `space` has stacks of gray frames. SB3 takes the shortest axis for the channels."""
+    shape = space.shape
+    is_stack = space.dtype == np.uint8 and len(shape) == 3 and MIN_FRAME_COUNT <= shape[0] <= min(shape)
+    if not is_stack or shape[1] <= 2 * MARGIN_ROWS:
+        raise RunError(
+            f"network={network!r} needs a stack of at least {MIN_FRAME_COUNT} gray frames, with more rows than "
+            f"{2 * MARGIN_ROWS} and no more frames than rows or columns, not {shape}: use network='dense'"
+        )
+
+
+def find_player_column(frame: np.ndarray) -> int:
+    """Return the first column of a frame's brightest pixels, which must form one small object."""
+    rows, columns = np.nonzero(frame == frame.max())
+    if 4 * np.ptp(rows) >= frame.shape[0] or 4 * np.ptp(columns) >= frame.shape[1]:
+        raise RunError("network='centered' needs the player to be the brightest object: use network='dense'")
+    return int(columns.min())

@@ -12,7 +12,8 @@ from stable_baselines3.common.type_aliases import Schedule
 from torch import nn
 
 from flappy_agents.features import ScaledFeatures
-from flappy_agents.ppo.features import PlayerCenteredFeatures
+from flappy_agents.ppo.centering import CenteredInputFeatures
+from flappy_agents.ppo.features import TrajectoryFeatures
 
 HEAD_WEIGHT_SCALE = 0.1
 
@@ -44,9 +45,10 @@ class DensePolicy(ActorCriticPolicy):
 
     Args:
         observation_space: A Box. A bounded vector is scaled by its bounds.
-        action_space: Discrete(2).
+        action_space: Any Discrete space.
         lr_schedule: SB3's learning rate schedule.
-        initial_logit: The initial log-odds of action 1.
+        initial_logit: The initial logit of action 1. Those of the other actions are 0.
+        centering_steps: Center the input by its mean and deviation over this many env steps of our `PPO`.
         **kwargs: Those of `ActorCriticPolicy`. `net_arch` defaults to [128, 64]. A dict, or
             `share_features_extractor=False`, selects SB3's separate actor and critic.
     """
@@ -59,10 +61,16 @@ class DensePolicy(ActorCriticPolicy):
         action_space: spaces.Space,
         lr_schedule: Schedule,
         initial_logit: float = 0.0,
+        centering_steps: int = 0,
         **kwargs: Any,
     ) -> None:
         kwargs = {"activation_fn": nn.ReLU, "ortho_init": False, **self.default_kwargs, **kwargs}
-        if kwargs["features_extractor_class"] is PlayerCenteredFeatures:
+        if centering_steps:
+            if kwargs["features_extractor_class"] is not ScaledFeatures:
+                raise ValueError(f"centering_steps does not apply to {kwargs['features_extractor_class'].__name__}")
+            kwargs["features_extractor_class"] = CenteredInputFeatures
+            kwargs["features_extractor_kwargs"] = {"centering_steps": centering_steps}
+        if issubclass(kwargs["features_extractor_class"], TrajectoryFeatures):
             kwargs["normalize_images"] = False
         super().__init__(observation_space, action_space, lr_schedule, **kwargs)
         self._scales_pixels = self.normalize_images and is_image_space(observation_space)
@@ -81,16 +89,26 @@ class DensePolicy(ActorCriticPolicy):
 
     def compute_features(self, observations: torch.Tensor) -> torch.Tensor:
         """Return the shared extractor's features, as `extract_features` does, with fewer copies of an image."""
+        return self.features_extractor(self._convert_observations(observations))
+
+    @torch.no_grad()
+    def measure_inputs(self, observations: torch.Tensor, previous_actions: torch.Tensor, step_count: int) -> bool:
+        """Update the input centering from a sample of `step_count` env steps. Return False if it has none left."""
+        extractor: Any = self.features_extractor
+        if not hasattr(extractor, "centering") or extractor.centering.remaining_steps <= 0:
+            return False
+        extractor.measure_inputs(self._convert_observations(observations), previous_actions, step_count)
+        return True
+
+    def _convert_observations(self, observations: torch.Tensor) -> torch.Tensor:
         if self._scales_pixels:
-            observations = observations.to(torch.float32, copy=True).mul_(1 / 255)
-        elif not isinstance(self.features_extractor, PlayerCenteredFeatures):
-            observations = observations.float()
-        return self.features_extractor(observations)
+            return observations.to(torch.float32, copy=True).mul_(1 / 255)
+        return observations if isinstance(self.features_extractor, TrajectoryFeatures) else observations.float()
 
     def compute_heads(self, features: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-        """Return the log-odds of action 1 and the value, each float32 (batch,), without building a distribution."""
+        """Return the logits, (batch, actions), and the values, (batch,), without building a distribution."""
         actor_latent, critic_latent = self.mlp_extractor(features)
-        return self.action_net(actor_latent).diff().squeeze(1), self.value_net(critic_latent).squeeze(1)
+        return self.action_net(actor_latent), self.value_net(critic_latent).squeeze(1)
 
     def compute_logits_and_values(self, observations: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         """Return `compute_heads` for a batch of observations in their own dtype."""

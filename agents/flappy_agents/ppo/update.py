@@ -5,7 +5,7 @@ from typing import NamedTuple
 import torch
 from torch.nn import functional
 
-from flappy_agents.ppo.features import PREVIOUS_ACTION_COUNT, PlayerCenteredFeatures
+from flappy_agents.ppo.features import PREVIOUS_ACTION_COUNT, TrajectoryFeatures
 from flappy_agents.ppo.policy import DensePolicy
 from flappy_gym.heuristics import mix
 
@@ -84,21 +84,26 @@ def recenter_on_policy(policy: DensePolicy, transitions: Transitions, rule: str 
     policy.set_training_mode(False)
     outputs = map(policy.compute_logits_and_values, transitions.observations.split(INFERENCE_BATCH_SIZE))
     logits, values = map(torch.cat, zip(*outputs, strict=True))
-    log_probs = compute_log_probs(logits, transitions, rule)
+    log_probs = select_log_probs(normalize_logits(logits), transitions, rule)
     ratios = (log_probs - transitions.log_probs).exp().clamp(max=MAX_BEHAVIOR_RATIO)
     return transitions._replace(log_probs=log_probs, values=values, advantages=transitions.advantages * ratios)
 
 
-def compute_log_probs(logits: torch.Tensor, batch: Transitions, rule: str | None) -> torch.Tensor:
+def normalize_logits(logits: torch.Tensor) -> torch.Tensor:
+    """Return log-probabilities of shape (actions, batch). Torch reduces over a short last axis slowly."""
+    return logits.T.contiguous().log_softmax(0)
+
+
+def select_log_probs(log_probs: torch.Tensor, batch: Transitions, rule: str | None) -> torch.Tensor:
     """Return the executed actions' log-probabilities, under the mixture with the advice if `rule` is given."""
     if rule is None:
-        return functional.logsigmoid(logits * (2 * batch.actions - 1))
-    mixed_probabilities = mix(logits.sigmoid(), batch.advice, batch.influences, rule)
+        return log_probs.gather(0, batch.actions.long()[None])[0]
+    mixed_probabilities = mix(log_probs[1].exp(), batch.advice, batch.influences, rule)
     return compute_bernoulli_log_probs(mixed_probabilities, batch.actions)
 
 
-def compute_bernoulli_log_probs(flap_probabilities: torch.Tensor, actions: torch.Tensor) -> torch.Tensor:
-    return torch.where(actions > 0, flap_probabilities, 1 - flap_probabilities).clamp(min=MIN_PROBABILITY).log()
+def compute_bernoulli_log_probs(probabilities: torch.Tensor, outcomes: torch.Tensor) -> torch.Tensor:
+    return torch.where(outcomes > 0, probabilities, 1 - probabilities).clamp(min=MIN_PROBABILITY).log()
 
 
 def compute_loss(
@@ -107,22 +112,29 @@ def compute_loss(
     """Return the loss, and a detached tensor with the values of `METRIC_NAMES`."""
     features = policy.compute_features(batch.observations)
     logits, values = policy.compute_heads(features)
-    probabilities = logits.sigmoid()
-    log_ratios = compute_log_probs(logits, batch, options.rule) - batch.log_probs
+    log_probs = normalize_logits(logits)
+    log_ratios = select_log_probs(log_probs, batch, options.rule) - batch.log_probs
     ratios = log_ratios.exp()
     clipped_ratios = ratios.clamp(1 - options.clip_range, 1 + options.clip_range)
     policy_losses = -torch.min(ratios * batch.advantages, clipped_ratios * batch.advantages)
     if options.clip_range_vf is not None:
         values = batch.values + (values - batch.values).clamp(-options.clip_range_vf, options.clip_range_vf)
     value_losses = functional.mse_loss(values, batch.returns, reduction="none")
-    entropy_losses = logits * probabilities - functional.softplus(logits)
+    entropy_losses = (log_probs.exp() * log_probs).sum(0)
     losses = policy_losses.add(value_losses, alpha=options.vf_coef).add(entropy_losses, alpha=options.ent_coef)
     weights = batch.weights / len(logits)
     with torch.no_grad():
         divergences, clipped = ratios - 1 - log_ratios, ratios != clipped_ratios
         metrics = torch.stack([losses, policy_losses, value_losses, entropy_losses, divergences, clipped]) @ weights
     loss = losses @ weights
-    if isinstance(policy.features_extractor, PlayerCenteredFeatures):  # the inverse dynamics loss
-        log_probs = compute_bernoulli_log_probs(features[:, -PREVIOUS_ACTION_COUNT:], batch.previous_actions)
-        loss = loss - (log_probs * (batch.previous_actions >= 0)).mean()
+    if isinstance(extractor := policy.features_extractor, TrajectoryFeatures) and extractor.column >= 0:
+        predictions = features[:, -extractor.prediction_count :]
+        loss = loss + compute_inverse_dynamics_loss(predictions, batch.previous_actions)
     return loss, metrics
+
+
+def compute_inverse_dynamics_loss(predictions: torch.Tensor, previous_actions: torch.Tensor) -> torch.Tensor:
+    """`predictions` has the probability of each action but the first, for each of `previous_actions`."""
+    predictions, previous_actions = predictions.view(*previous_actions.shape, -1), previous_actions[..., None]
+    actions = torch.arange(1, predictions.shape[2] + 1, device=predictions.device)
+    return -(compute_bernoulli_log_probs(predictions, previous_actions == actions) * (previous_actions >= 0)).mean()

@@ -93,6 +93,7 @@ class FlappyVecEnv(VecEnv):
         unwrapped_envs: The vector env without its wrappers.
         returns: The float64 return of each env's episode in progress.
         lengths: The int64 length of each.
+        partial_env_count: Until the next `reset`, this many of the first envs report no episode statistics.
     """
 
     def __init__(self, envs: VectorEnv, monitor_file: str | Path | None = None) -> None:
@@ -108,6 +109,7 @@ class FlappyVecEnv(VecEnv):
         self.metadata["render_fps"] = envs.metadata["render_fps"]
         self.returns = np.zeros(self.num_envs)
         self.lengths = np.zeros(self.num_envs, np.int64)
+        self.partial_env_count = 0
         self._indices = np.arange(self.num_envs)
         self._start_time = time.time()
         header: dict[str, float | str] = {"t_start": self._start_time, "env_id": str(envs.spec and envs.spec.id)}
@@ -115,6 +117,7 @@ class FlappyVecEnv(VecEnv):
 
     def reset(self) -> np.ndarray:
         observations = self._reset_envs(dict(enumerate(self._options)), self._seeds)
+        self.partial_env_count = 0
         self._reset_seeds()
         self._reset_options()
         return observations
@@ -266,10 +269,11 @@ class FlappyVecEnv(VecEnv):
         for row, final_info in final_infos.items():
             index = indices.item(row)
             final_info["TimeLimit.truncated"] = not terminated[row]
-            final_info["episode"] = {"r": self.returns.item(index), "l": self.lengths.item(index), "t": seconds}
+            if index >= self.partial_env_count:
+                final_info["episode"] = {"r": self.returns.item(index), "l": self.lengths.item(index), "t": seconds}
+                if self._writer:
+                    self._writer.write_row(final_info["episode"])
             self.returns[index] = self.lengths[index] = 0
-            if self._writer:
-                self._writer.write_row(final_info["episode"])
         return final_infos
 
 

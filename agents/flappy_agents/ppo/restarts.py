@@ -1,0 +1,94 @@
+"""Restarts shortly before recent crashes, which are too rare in a good agent's episodes to learn from."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from stable_baselines3.common.vec_env import VecTransposeImage
+
+from flappy_agents.sb3.vec_env import FlappyVecEnv
+
+type Arrays = dict[str, np.ndarray]
+
+POOL_SIZE = 2000
+# A restart is 24 to 31 steps before its crash, and lasts at least RESTART_INTERVAL steps.
+SNAPSHOT_INTERVAL, SNAPSHOT_COUNT = 8, 4
+RESTART_INTERVAL = SNAPSHOT_INTERVAL * SNAPSHOT_COUNT
+_OBSERVATIONS = "observations"
+
+
+class RestartPool:
+    """The states that preceded the latest crashes, from which the first `env_count` envs of `env` restart.
+
+    A crash is a termination without a win, or a negative reward other than that of each tick.
+    """
+
+    def __init__(self, env: Any, env_count: int) -> None:
+        env = env.venv if isinstance(env, VecTransposeImage) else env
+        if not isinstance(env, FlappyVecEnv) or env.envs is not env.unwrapped_envs:
+            raise ValueError(f"restart_fraction needs an env from make_vec_env without wrappers, not {env}")
+        self.env, self._env_count = env, env_count
+        self._min_tick_reward = min(env.unwrapped_envs.rewards["tick"], 0) * env.unwrapped_envs.frame_skip
+        self._pool: Arrays = {}
+        self._snapshots: list[Arrays] = []  # oldest first
+        self._crash_count = self._step_count = self._restart_step = 0
+        self._episode_start_steps = np.zeros(env.num_envs, np.int64)
+
+    def restart_envs(self, observations: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Restart the envs if that is due, and return all envs' observations. Call it between rollouts."""
+        count = self.env.partial_env_count = self._env_count
+        if not self._crash_count or self._step_count - self._restart_step < RESTART_INTERVAL:
+            return observations
+        rows = rng.integers(min(self._crash_count, POOL_SIZE), size=count)
+        snapshot = self.env.unwrapped_envs.snapshot() | {_OBSERVATIONS: observations.copy()}
+        for name, array in self._pool.items():
+            snapshot[name][:count] = array[rows]
+        observations = snapshot.pop(_OBSERVATIONS)
+        self.env.unwrapped_envs.restore(snapshot)
+        self._restart_step = self._episode_start_steps[:count] = self._step_count
+        return observations
+
+    def record_state(self, observations: np.ndarray) -> None:
+        """Call it before each step."""
+        if self._step_count % SNAPSHOT_INTERVAL == 0:
+            snapshot = self.env.unwrapped_envs.snapshot() | {_OBSERVATIONS: observations}
+            del snapshot["kwargs"]  # every other array has a row for each env
+            self._snapshots = [*self._snapshots, snapshot][-SNAPSHOT_COUNT:]
+
+    def record_outcome(self, rewards: np.ndarray, dones: np.ndarray, infos: Sequence[Any]) -> None:
+        """Call it after each step."""
+        has_crashed = rewards < np.float32(self._min_tick_reward * 1.001)  # a margin for the rounding of sums
+        for index in np.flatnonzero(dones).tolist():
+            has_crashed[index] = not (infos[index]["TimeLimit.truncated"] or infos[index].get("won"))
+        oldest_step = (self._step_count // SNAPSHOT_INTERVAL - SNAPSHOT_COUNT + 1) * SNAPSHOT_INTERVAL
+        if has_crashed.any():
+            self._add_to_pool(np.flatnonzero(has_crashed & (self._episode_start_steps <= oldest_step)))
+        self._step_count += 1
+        self._episode_start_steps[dones] = self._step_count
+
+    def state_dict(self) -> Arrays:
+        """Return everything that determines future restarts."""
+        groups = {"pool": self._pool, **dict(enumerate(self._snapshots))}
+        return {f"{group}/{name}": array for group, arrays in groups.items() for name, array in arrays.items()} | {
+            "counters": np.array([self._crash_count, self._step_count, self._restart_step]),
+            "episode_start_steps": self._episode_start_steps,
+        }
+
+    def load_state_dict(self, state: Mapping[str, np.ndarray]) -> None:
+        """Restore `state_dict`."""
+
+        def read_group(group: object) -> Arrays:
+            prefix = f"{group}/"
+            return {key.removeprefix(prefix): np.array(state[key]) for key in state if key.startswith(prefix)}
+
+        self._pool, self._snapshots = read_group("pool"), list(filter(None, map(read_group, range(SNAPSHOT_COUNT))))
+        self._crash_count, self._step_count, self._restart_step = state["counters"].tolist()
+        self._episode_start_steps[:] = state["episode_start_steps"]
+
+    def _add_to_pool(self, indices: np.ndarray) -> None:
+        rows = (self._crash_count + np.arange(len(indices))) % POOL_SIZE
+        for name, array in self._snapshots[0].items():
+            if name not in self._pool:
+                self._pool[name] = np.zeros((POOL_SIZE, *array.shape[1:]), array.dtype)
+            self._pool[name][rows] = array[indices]
+        self._crash_count += len(indices)
