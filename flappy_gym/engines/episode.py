@@ -5,7 +5,7 @@ from collections.abc import Collection
 import numpy as np
 
 from flappy_gym import validation
-from flappy_gym.games.rules import reset, set_options, step_with_frame_skip
+from flappy_gym.games.rules import has_won, reset, set_options, step_with_frame_skip
 from flappy_gym.kernels.jit import Record, inline
 from flappy_gym.kernels.random import FIRST_TRAINING_COURSE, draw_bits
 
@@ -94,4 +94,4 @@ def step_env(s: Record, action: int, parameters: StepParameters) -> float:
     counts = step_with_frame_skip(s, action, parameters[0])
     s["steps"] += 1
     s["playing"] = not s["dead"]
-    return compute_reward(parameters, counts, s["dead"], s["won"])
+    return compute_reward(parameters, counts, s["dead"], has_won(s))

@@ -18,7 +18,7 @@ from flappy_gym.engines.episode import (
     step_env,
 )
 from flappy_gym.games import GameSpec
-from flappy_gym.games.rules import get_action_count, get_kernel, observe
+from flappy_gym.games.rules import get_action_count, get_entry_point, get_kernel, has_won, observe
 from flappy_gym.kernels.jit import kernel
 from flappy_gym.rendering.renderer import Renderer
 from flappy_gym.rendering.view import View
@@ -112,7 +112,8 @@ class Engine:
             *(self.sticky, config.repeat_action_probability),
         )
         self._reset, self._observe = get_kernel(_reset, game), get_kernel(_observe, game)
-        self._step, self._step_one = get_kernel(_step, game), get_kernel(_step_one, game)
+        self._step: Any = None  # these two are compiled at their first call
+        self._step_one: Any = None
         self._renderer = Renderer(game, game.get_properties(config.options), config.theme)
 
     def seed(self, indices: np.ndarray, seeds: np.ndarray) -> None:
@@ -150,7 +151,10 @@ class Engine:
             empty(count, bool),
             empty(count, bool),
         )
-        if not self._step(self.records, indices, actions, autoreset, *self._step_arguments, *arrays):
+        arguments = (self.records, indices, actions, autoreset, *self._step_arguments, *arrays)
+        if self._step is None:
+            self._step = get_entry_point(_step, self.game, arguments)
+        if not self._step(*arguments):
             validation.validate_actions(actions, count, len(self.game.actions))
             done_indices = indices[~self.records["playing"][indices]].tolist()
             raise ResetNeeded(f"the episodes of envs {done_indices} are done: reset them before the next step")
@@ -160,6 +164,8 @@ class Engine:
         """Step env 0 and write its state vector to `state`. Return the reward, terminated, score and course."""
         if self.sticky is not None:
             action = _draw_sticky_action(self.sticky, self.records, action, self.config.repeat_action_probability)
+        if self._step_one is None:
+            self._step_one = get_entry_point(_step_one, self.game, (self.records, 0, self._step_parameters, state))
         return self._step_one(self.records, action, self._step_parameters, state)
 
     def get_states(self, indices: np.ndarray, dtype: DTypeLike = np.float32) -> np.ndarray:
@@ -271,7 +277,7 @@ def _step(
         is_terminated, is_truncated, score, course = s["dead"], s["steps"] == max_steps, s["score"], s["course"]
         observe(s, states[i])
         terminated[i], truncated[i], scores[i], courses[i] = is_terminated, is_truncated, score, course
-        won[i] = s["won"]
+        won[i] = has_won(s)
         if is_truncated:
             s["playing"] = False
     return True

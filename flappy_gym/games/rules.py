@@ -7,6 +7,7 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+import numba
 import numpy as np
 
 from flappy_gym.games.spec import GameSpec
@@ -44,6 +45,10 @@ def get_action_count() -> int:
     raise NotImplementedError
 
 
+def has_won(s: Record) -> bool:
+    raise NotImplementedError
+
+
 def get_skipped_tick_action(action: int) -> int:
     """Return the action for the ticks of a step after the first."""
     raise NotImplementedError
@@ -64,6 +69,12 @@ def get_kernel[F: Callable[..., Any]](function: F, game: GameSpec) -> F:
     return kernel(bind_rules(function, game))
 
 
+def get_entry_point(function: Callable[..., Any], game: GameSpec, arguments: tuple) -> Callable[..., Any]:
+    """Return the kernel for the types of `arguments`. Calling it skips Numba's dispatch, and so its type checks."""
+    compiled: Any = get_kernel(function, game)
+    return compiled if numba.config.DISABLE_JIT else compiled.compile(tuple(map(numba.typeof, arguments)))
+
+
 @functools.cache
 def _compile_rules(game: GameSpec) -> dict[Callable[..., Any], Callable[..., Any]]:
     placeholders = (reset, tick, observe, build_draw_list, heuristic_action, hash_state)
@@ -76,6 +87,7 @@ def _compile_rules(game: GameSpec) -> dict[Callable[..., Any], Callable[..., Any
         setter = _add_option(setter, name, index)
     return rules | {
         get_action_count: inline(lambda: action_count),
+        has_won: inline(lambda s: s["won"] != 0) if game.can_win else inline(lambda s: False),
         get_skipped_tick_action: inline(lambda action: action if repeats_action else 0),
         set_options: setter,
     }
@@ -101,7 +113,7 @@ def step_with_frame_skip(s: Record, action: int, frame_skip: int) -> tuple[int, 
         positive_count += max(count, 0)
         negative_count -= min(count, 0)
         tick_count += 1
-        s["dead"] |= s["won"] != 0
+        s["dead"] |= has_won(s)
         if s["dead"] or tick_count == frame_skip:
             return positive_count, negative_count, tick_count
         action = get_skipped_tick_action(action)

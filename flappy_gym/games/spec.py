@@ -286,6 +286,8 @@ def _can_win(game: GameSpec) -> bool:
         value = pending.pop()
         if isinstance(value, str):
             names.add(value)
+        elif isinstance(value, tuple):
+            pending += value
         elif isinstance(value, CodeType):
             pending += [*value.co_consts, *value.co_names]
         elif isinstance(function := getattr(value, "py_func", value), FunctionType) and function not in visited:

@@ -6,6 +6,7 @@ from flappy_gym.config import EnvConfig
 from flappy_gym.games.rules import (
     get_action_count,
     get_kernel,
+    has_won,
     hash_state,
     heuristic_action,
     observe,
@@ -111,7 +112,7 @@ def _search_actions(
             path[depth + 1] = path[depth]
             s = path[depth + 1]
             _, negative_count, _ = step_with_frame_skip(s, action, frame_skip)
-            if s["won"]:
+            if has_won(s):
                 depth, advice[i] = horizon, first_action
                 break
             if negative_count and not allows_negative:
