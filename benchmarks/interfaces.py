@@ -79,6 +79,8 @@ DQN, DIFFERENCE = ("preprocess", "dqn"), ("preprocess", "difference")
 LARGE_SCREEN = ("width", 256), ("height", 256)
 ROWS = {
     "FlappyBird state": Row("FlappyBirdState-v0"),
+    "FlappyBird state, sticky actions": Row("FlappyBirdState-v0", kwargs=(("repeat_action_probability", 0.25),)),
+    "FlappyBird state, a range of gaps": Row("FlappyBirdState-v0", kwargs=(("pipe_gap", range(90, 151)),)),
     "FlappyBird RGB": Row("FlappyBirdPixels-v0", 16),
     'FlappyBird `"dqn"`': Row("FlappyBirdPixels-v0", 256, (DQN,)),
     'FlappyBird `"dqn"` as wrappers': Row("FlappyBirdPixels-v0", 16, wrap=wrap_like_dqn),
@@ -92,6 +94,7 @@ ROWS = {
         "FlappyBirdState-v0", wrap=lambda env: wrappers.HeuristicShaping(env, "steer")
     ),
     "Pixelcopter state": Row("PixelcopterState-v0"),
+    "Pixelcopter state, sticky actions": Row("PixelcopterState-v0", kwargs=(("repeat_action_probability", 0.25),)),
     "Pixelcopter RGB": Row("PixelcopterPixels-v0", 256),
     'Pixelcopter `"dqn"`': Row("PixelcopterPixels-v0", 256, (DQN,)),
     'Pixelcopter `"difference"`': Row("PixelcopterPixels-v0", 256, (DIFFERENCE,)),

@@ -102,7 +102,7 @@ class Engine:
         self.records = records = self.records.view(game.record)
         self.scores, self.courses, self.seeds = records["score"], records["course"], records["seed"]
         self.wins = records["won"]
-        self.buffers = {"records": records.view(np.uint8), "option_ranges": self.option_ranges}
+        self.buffers: dict[str, np.ndarray] = {"records": records.view(np.uint8), "option_ranges": self.option_ranges}
         if self.sticky is not None:
             self.sticky = self.sticky.view(STICKY_RECORD)
             self.buffers["sticky"] = self.sticky.view(np.int64)
@@ -252,7 +252,7 @@ def _step(
     """Return False, with nothing changed, if an action is out of range, or an env is done without `autoreset`."""
     invalid = 0
     for i in range(len(indices)):
-        invalid |= np.uint64(actions[i]) >= np.uint64(get_action_count())
+        invalid |= int(np.uint64(actions[i]) >= np.uint64(get_action_count()))
     if not autoreset:
         for i in range(len(indices)):
             invalid |= not records[indices[i]]["playing"]

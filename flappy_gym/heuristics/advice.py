@@ -64,8 +64,8 @@ class Adviser:
                     f"heuristic {self._heuristic!r} must return int64 of shape {indices.shape}, not {advice!r}"
                 )
             if not self._is_builtin:
-                for value in np.unique(advice[advice != NO_ADVICE]):
-                    validate_advice(value, len(core.config.game.actions))
+                for value in (advice.min(initial=0), advice.max(initial=0)):
+                    validate_advice(None if value == NO_ADVICE else value, len(core.config.game.actions))
             return advice
         if self._kernel:
             advice = np.empty(len(indices), np.int64)

@@ -72,9 +72,10 @@ def test_editing_a_plugin_invalidates_the_cache(tmp_path):
     (tmp_path / "hurdles.py").write_text("from constants import BOOST\n" + source)
     script = """
 import gymnasium, hurdles
+from flappy_gym.engines.native import _step_one, get_kernel
 env = gymnasium.make("HurdlesState-v0")
 env.reset()
-print(env.step(1)[0][0], len(env.unwrapped.core.engine._step_one.stats.cache_hits))
+print(env.step(1)[0][0], len(get_kernel(_step_one, hurdles.HURDLES).stats.cache_hits))
 """
     environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
 
