@@ -95,6 +95,8 @@ def parse_per_env_value(game: GameSpec, name: str, value: Any, num_envs: int) ->
     is_list = isinstance(value, list | tuple) or (not isinstance(value, range) and np.ndim(value) == 1)
     if is_list and len(value) != num_envs:
         raise ValueError(f"{name} must be one integer or {num_envs} of them, not {value!r}")
+    if is_list and all(item is value[0] for item in value):  # as from `set_attr`, which a curriculum calls often
+        value, is_list = value[0], False
     rows = [
         validation.validate_int(name, item, 0, validation.MAX_COURSE)
         if name == "course"

@@ -102,7 +102,10 @@ class Engine:
         self.records = records = self.records.view(game.record)
         self.scores, self.courses, self.seeds = records["score"], records["course"], records["seed"]
         self.wins = records["won"]
-        self.buffers: dict[str, np.ndarray] = {"records": records.view(np.uint8), "option_ranges": self.option_ranges}
+        self.buffers: dict[str, np.ndarray] = {
+            "records": records.view(np.uint8),
+            "option_ranges": self.option_ranges,
+        }
         if self.sticky is not None:
             self.sticky = self.sticky.view(STICKY_RECORD)
             self.buffers["sticky"] = self.sticky.view(np.int64)
