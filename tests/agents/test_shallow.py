@@ -2,6 +2,7 @@
 
 import gymnasium as gym
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from helpers import sample_actions
@@ -13,8 +14,9 @@ from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.policies import MultiInputActorCriticPolicy
 from stable_baselines3.common.torch_layers import NatureCNN
 from stable_baselines3.common.vec_env import VecNormalize
+from tiny_runs import TINY
 
-from flappy_agents import REINFORCE, ShallowPolicy, make_vec_env
+from flappy_agents import REINFORCE, ShallowPolicy, make_vec_env, train
 from flappy_agents.errors import DivergedError
 from flappy_agents.shallow import forward_backward, gradient
 
@@ -273,3 +275,36 @@ def test_shaping_moves_the_policy_toward_the_advice():
         return model.predict(env.reset())[0].mean()
 
     assert train_and_get_flap_probability(1) > 0.9 > 0.1 > train_and_get_flap_probability(0)
+
+
+@pytest.mark.parametrize("kind", ["log-likelihood", "a-minus-p", "a-minus-p-unclipped", "one-minus-p"])
+@pytest.mark.parametrize(("p", "advice"), [(0.4, -1), (0.4, 1), (0.9, 0), (0.9, 1)])
+def test_expected_gradient_equals_the_model(kind, p, advice):
+    """A bandit whose actions have the mean returns q0 and q1. Only the last case has p' above 1."""
+    influence, q0, q1, count, rng = 0.5, 0.5, 2.0, 100_000, np.random.default_rng(0)
+    factor = {-1: 1, 0: 1 - influence, 1: 1 + influence}[advice]
+    q = min(p * factor, 1)
+    actions = rng.random(count) < q
+    returns = np.where(actions, q1, q0) + rng.normal(size=count)
+    logits = np.full(count, np.log(p / (1 - p)))
+    batch = gradient.RolloutBatch(None, logits, np.full(count, advice), actions, returns, [], influence)
+    weights, excess = gradient.compute_logit_gradients(batch, "scale", kind)
+
+    value, learning_term = q * q1 + (1 - q) * q0, q * (1 - q) * (q1 - q0)
+    expected = {
+        "log-likelihood": (q < 1) * factor * p * (1 - p) * (q1 - q0),
+        "a-minus-p": learning_term,
+        "a-minus-p-unclipped": learning_term + (q - p * factor) * value,
+        "one-minus-p": (1 - q) * value,
+    }[kind]
+    samples = weights * returns
+    assert samples.mean() == pytest.approx(expected, abs=4 * samples.std() / count**0.5 + 1e-12)
+    assert (excess > 0).mean() == (p > 1 / factor)
+
+
+def test_updates_log_the_fraction_of_steps_with_p_above_one(tmp_path):
+    config = TINY["reinforce"].replace(games=40, gradient_weight="a-minus-p-unclipped", eval_games=0)
+    for name, settings in {"scale": {"influence": 1, "decay": 1}, "blend": {"rule": "blend"}}.items():
+        train(config.replace(heuristic="steer", **settings), tmp_path / name)
+        fractions = pd.read_csv(tmp_path / name / "updates.csv")["p_above_one"]
+        assert fractions.between(0.001, 0.5).all() if name == "scale" else (fractions == 0).all()

@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from gymnasium import spaces
 from stable_baselines3 import DQN
 from stable_baselines3.common.type_aliases import ReplayBufferSamples
 from torch import nn
@@ -29,7 +28,7 @@ class TunedDQN(AdviceMixin, DQN):
         advantage: Advantage learning (Bellemare et al., 2016): lower an action's target by this fraction of its
             gap to the greedy action. One flap changes little, so the plain gap is below the network's error.
         explore_flap: Draw epsilon for each env, where SB3 draws once for all, and flap with this probability when
-            exploring. A uniform random policy hits the ceiling.
+            exploring. A uniform random policy hits the ceiling. It needs two actions.
         boldest_eps: With `explore_flap`, final epsilons are spaced geometrically across envs up to this, as in
             Ape-X (Horgan et al., 2018). Low-epsilon envs produce long episodes, and high-epsilon envs cover
             off-policy states.
@@ -90,8 +89,8 @@ class TunedDQN(AdviceMixin, DQN):
         validate_fields(DQNConfig, {name: getattr(self, name) for name in EXTENSION_FIELDS})
         if self.boldest_eps is not None and self.explore_flap is None:
             raise ValueError("boldest_eps needs explore_flap, which gives each env a separate epsilon")
-        if self.action_space != spaces.Discrete(2) and (self.explore_flap, self.heuristic) != (None, None):
-            raise ValueError(f"explore_flap and heuristic need Discrete(2) actions, not {self.action_space}")
+        if self.explore_flap is not None:
+            self._require_two_actions("explore_flap")
         self._setup_advice()
         n_steps, buffer_kwargs = self.n_steps, self.replay_buffer_kwargs
         if self.replay_buffer_class and issubclass(self.replay_buffer_class, PrioritizedReplayBuffer):

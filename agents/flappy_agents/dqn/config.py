@@ -32,7 +32,7 @@ class DQNConfig(AdviceConfig):
     """The length of n-step returns."""
     double_q: bool = False
     advantage: UnitInterval = 0.0
-    """Advantage learning: increase the gap between the two actions' values."""
+    """Advantage learning: increase the gap between the actions' values."""
     priority: UnitInterval = 0.0
     """Replay a transition in proportion to its TD error to this power."""
     explore_flap: UnitInterval | None = None

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from gymnasium import spaces
 from stable_baselines3.common.base_class import BaseAlgorithm
 
 from flappy_agents.config.base import AdviceConfig
@@ -20,7 +21,7 @@ class AdviceMixin(BaseAlgorithm):
     Args:
         reward_clip: Learn from rewards clipped to this range.
         heuristic: A registered name or a function of the state. `predict` never uses it.
-        advice_mode: "mixing" changes the probability of a flap, and "shaping" the reward.
+        advice_mode: "mixing" changes the probability of action 1 of two, and "shaping" the reward.
         influence: The advice's initial weight.
         decay: The weight's factor for each episode.
         rule: "blend" or "scale", as in `HeuristicMixing`.
@@ -46,6 +47,8 @@ class AdviceMixin(BaseAlgorithm):
         validate_fields(AdviceConfig, {name: getattr(self, name) for name in ADVICE_FIELDS[2:]})
         if self.reward_clip is not None:
             validation.validate_interval("reward_clip", self.reward_clip)
+        if self.heuristic is not None and self.advice_mode == "mixing":
+            self._require_two_actions("mixing")
         self._advisers = []
         if self.heuristic is not None and self.env is not None:
             base = self.env.unwrapped
@@ -53,6 +56,12 @@ class AdviceMixin(BaseAlgorithm):
             if envs is None:
                 raise ValueError(f"a heuristic cannot read the state of a {type(base).__name__}: use make_vec_env")
             self._advisers = [Adviser(env, self.heuristic) for env in envs]
+
+    def _require_two_actions(self, feature: str) -> None:
+        if self.action_space != spaces.Discrete(2):
+            if self.env is not None and self.env.has_attr("game"):
+                self.env.get_attr("game")[0].require_two_actions(feature)  # its error names the game
+            raise ValueError(f"{feature} needs Discrete(2) actions, not {self.action_space}")
 
     def _setup_learn(self, *args: Any, **kwargs: Any) -> Any:
         self._setup_advice()  # `set_env` may have replaced the env

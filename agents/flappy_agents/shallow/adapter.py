@@ -17,7 +17,7 @@ from flappy_agents.storage.checkpoint import Arrays
 
 
 class ReinforceRecorder(Recorder):
-    """Logs each batch's episodes, and each update's gradient norms."""
+    """Logs each batch's episodes, and each update's metrics."""
 
     model: REINFORCE
 
@@ -25,9 +25,9 @@ class ReinforceRecorder(Recorder):
         return 0, 0  # between batches the envs hold only scores that are already logged
 
     def _on_rollout_start(self) -> None:
-        if self.model.norms:
-            self.log_update(self.model.norms)
-            self.model.norms = {}
+        if self.model.metrics:
+            self.log_update(self.model.metrics)
+            self.model.metrics = {}
 
     def _on_rollout_end(self) -> None:
         batch = self.locals["batch"]

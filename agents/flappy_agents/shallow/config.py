@@ -25,8 +25,8 @@ class ReinforceConfig(AdviceConfig):
     l2: NonNegativeFloat = 0.0
     log_barrier: NonNegativeFloat = 0.0
     """The weight of a bonus that keeps both actions likely."""
-    gradient_weight: Literal["log-likelihood", "one-minus-p"] = "log-likelihood"
-    """The thesis weights each step by 1 - p, whichever action it took."""
+    gradient_weight: Literal["log-likelihood", "a-minus-p", "a-minus-p-unclipped", "one-minus-p"] = "log-likelihood"
+    """Each step's weight. Hee's a-minus-p-unclipped and the thesis's one-minus-p are biased, and collapse."""
     returns: Literal["full", "restarted"] = "full"
     """The thesis restarts the discounted sum at every reward."""
     baseline: Literal["batch", "per-game"] = "batch"

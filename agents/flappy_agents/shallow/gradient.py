@@ -37,18 +37,21 @@ def compute_advantages(
     return values / np.where(deviations > 1e-12, deviations, np.inf)[groups]
 
 
-def compute_logit_gradients(batch: RolloutBatch, rule: str, kind: str) -> np.ndarray:
-    """Return the objective's derivative by each step's logit, for a return of 1.
+def compute_logit_gradients(batch: RolloutBatch, rule: str, kind: str) -> tuple[np.ndarray, np.ndarray]:
+    """Return each step's weight on its logit for a return of 1, and by how much its unclipped p' exceeds 1.
 
-    "log-likelihood" is the derivative of the executed action's log-probability under the mixture, which
-    without advice is `action - p`. "one-minus-p" is the thesis's `1 - p'`, whichever action was taken.
+    `kind` is the `gradient_weight` of `REINFORCE`. Without advice, all but "one-minus-p" are `action - p`.
     """
     z = torch.tensor(batch.logits, dtype=torch.float64, requires_grad=True)
-    p = mix(torch.sigmoid(z), torch.from_numpy(batch.advice), z.new_tensor(batch.influence), rule)
-    if kind == "one-minus-p":
-        return (1 - p).detach().numpy()
-    log_likelihood = torch.where(torch.from_numpy(batch.actions), p, 1 - p).log().sum()
-    return torch.autograd.grad(log_likelihood, z)[0].numpy()
+    p, advice = torch.sigmoid(z), torch.from_numpy(batch.advice)
+    mixed = mix(p, advice, z.new_tensor(batch.influence), rule)
+    is_scaled_up = (batch.advice == 1) & (rule == "scale")
+    excess = (p.detach().numpy() * (1 + batch.influence * is_scaled_up) - 1).clip(min=0)
+    if kind == "log-likelihood":
+        log_likelihood = torch.where(torch.from_numpy(batch.actions), mixed, 1 - mixed).log().sum()
+        return torch.autograd.grad(log_likelihood, z)[0].numpy(), excess
+    weights = (1 if kind == "one-minus-p" else batch.actions) - mixed.detach().numpy()
+    return weights - excess if kind == "a-minus-p-unclipped" else weights, excess
 
 
 @kernel

@@ -4,7 +4,6 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
-from gymnasium import spaces
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 from stable_baselines3.common.policies import ActorCriticPolicy, BasePolicy
@@ -46,7 +45,9 @@ class REINFORCE(AdviceMixin):
         l2: The coefficient of weight decay.
         log_barrier: The coefficient of a bonus, the mean of log p and log(1 - p), that maintains exploration.
             Unlike an entropy bonus, its gradient does not vanish when the sigmoid saturates.
-        gradient_weight: "log-likelihood", or the thesis's "one-minus-p".
+        gradient_weight: A step's weight, where a is the executed action and p' its probability after mixing.
+            "log-likelihood" is the exact derivative, "a-minus-p" is a - p', "a-minus-p-unclipped" is Hee's a - p'
+            with p' not clipped to 1, and "one-minus-p" is the thesis's 1 - p'. The last two are biased.
         returns: "full", or the thesis's "restarted" at every reward.
         baseline: Standardize returns across the "batch", or within each episode ("per-game") as the thesis does.
         device: "auto" or "cpu".
@@ -88,7 +89,7 @@ class REINFORCE(AdviceMixin):
         self.optimizer, self.l2, self.log_barrier = optimizer, l2, log_barrier
         self.gradient_weight, self.returns, self.baseline = gradient_weight, returns, baseline
         self.rng = np.random.default_rng(np.random.randint(2**31))  # so that SB3's global seed applies
-        self.norms: dict[str, float] = {}  # of the last update
+        self.metrics: dict[str, float] = {}  # of the last update
         self._is_loading = not _init_setup_model
         if _init_setup_model:
             self._setup_model()
@@ -167,8 +168,8 @@ class REINFORCE(AdviceMixin):
         return batch
 
     def train(self, batch: RolloutBatch) -> None:
-        """Make one update, and log each parameter's gradient norm and the norm of its step."""
-        gradients = compute_logit_gradients(batch, self.rule, self.gradient_weight)
+        """Make one update, and log its norms and the fraction of steps whose unclipped p' exceeds 1."""
+        gradients, excess = compute_logit_gradients(batch, self.rule, self.gradient_weight)
         gradients *= compute_advantages(batch.rewards, batch.episodes, self.gamma, self.returns, self.baseline)
         if self.log_barrier:
             gradients += self.log_barrier * (0.5 - torch.from_numpy(batch.logits).sigmoid().numpy())
@@ -178,15 +179,16 @@ class REINFORCE(AdviceMixin):
         previous = {weight: weight.data.clone() for weight in self.policy.parameters() if weight.grad is not None}
         self.policy.optimizer.step()
         for number, (weight, old) in enumerate(previous.items(), 1):
-            self.norms[f"gradient_norm_{number}"] = float(torch.linalg.vector_norm(weight.grad))
-            self.norms[f"step_norm_{number}"] = float(torch.linalg.vector_norm(weight.data - old))
-        if not np.isfinite(list(self.norms.values())).all():
+            self.metrics[f"gradient_norm_{number}"] = float(torch.linalg.vector_norm(weight.grad))
+            self.metrics[f"step_norm_{number}"] = float(torch.linalg.vector_norm(weight.data - old))
+        if not np.isfinite(list(self.metrics.values())).all():
             for weight, old in previous.items():
                 weight.data.copy_(old)
-        require_finite(*self.norms.values(), update=self._n_updates + 1)
+        require_finite(*self.metrics.values(), update=self._n_updates + 1)
+        self.metrics["p_above_one"] = float(np.mean(excess > 0))
         self._n_updates += 1
-        for name, norm in self.norms.items():
-            self.logger.record(f"train/{name}", norm)
+        for name, value in self.metrics.items():
+            self.logger.record(f"train/{name}", value)
 
     def dump_logs(self) -> None:
         self.logger.record("time/episodes", self._episode_num)
@@ -194,6 +196,7 @@ class REINFORCE(AdviceMixin):
 
     def _setup_model(self) -> None:
         vars(self).update(validate_fields(ReinforceConfig, {name: getattr(self, name) for name in HYPERPARAMETERS}))
+        self._require_two_actions("REINFORCE")
         self._setup_advice()
         self._setup_lr_schedule()
         self.set_random_seed(self.seed)
@@ -207,8 +210,6 @@ class REINFORCE(AdviceMixin):
         options = options | ({"weight_decay": self.l2} if self.l2 else {}) | kwargs.get("optimizer_kwargs", {})
         kwargs["optimizer_kwargs"] = options
         self.policy = self.policy_class(self.observation_space, self.action_space, self.lr_schedule, **kwargs)  # type: ignore[assignment]
-        if self.action_space != spaces.Discrete(2):
-            raise ValueError(f"REINFORCE needs Discrete(2) actions, not {self.action_space}")
         is_sparse = getattr(self.policy, "supports_sparse_layer", False)
         self._forward_backward = (SparseForwardBackward if is_sparse else DenseForwardBackward)(self.policy)
 
