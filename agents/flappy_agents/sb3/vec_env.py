@@ -152,7 +152,9 @@ class FlappyVecEnv(VecEnv):
         self.lengths[indices] += 1
         dones = result.terminated | result.truncated
         infos = LazyInfos({"score": result.scores, "course": result.courses})
-        if dones.any():
+        if np.count_nonzero(dones):
+            if self.unwrapped_envs.game.can_win:
+                infos.info["won"] = result.won
             infos.final_infos = self._finish_episodes(indices, dones, result.terminated, infos.info)
         return observations, result.rewards, dones, infos
 

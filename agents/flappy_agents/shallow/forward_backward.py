@@ -30,11 +30,11 @@ class DenseForwardBackward:
         self._chunk: list[Sequence[np.ndarray]] = []
         self._chunk_steps = 0
 
-    def forward(self, observations: Any, rows: np.ndarray) -> torch.Tensor:
+    def forward(self, observations: Any, rows: np.ndarray) -> np.ndarray:
         """Return the flap logits of `observations[rows]`, and store those inputs."""
         arrays = [observations[key][rows] for key in self._keys] or [observations[rows]]
         self._store_inputs(arrays)
-        return self._compute_logits(arrays)
+        return self._compute_logits(arrays).numpy()
 
     def backward(self, logit_gradients: torch.Tensor) -> None:
         """Accumulate the parameters' gradients, given the loss's gradient by every logit of the batch."""
@@ -50,7 +50,7 @@ class DenseForwardBackward:
         """The first of `arrays` has a row for each step."""
         self._chunk.append(arrays)
         self._chunk_steps += len(arrays[0])
-        if self._chunk_steps >= CHUNK_STEPS or self._chunk_steps * arrays[0][0].nbytes >= CHUNK_BYTES:
+        if self._chunk_steps >= min(CHUNK_STEPS, CHUNK_BYTES * len(arrays[0]) / arrays[0].nbytes):
             self._write_chunk()
 
     def _write_chunk(self) -> None:
@@ -73,15 +73,25 @@ class SparseForwardBackward(DenseForwardBackward):
     def __init__(self, policy: ShallowPolicy) -> None:
         super().__init__(policy)
         self._layer, self._head = policy.create_sparse_layer(), policy.actor[1:]
+        self._negative_slope = getattr(self._head[0], "negative_slope", 0)
 
     def reset(self) -> None:
         super().reset()
         self._layer.refresh()
+        self._head_weights = [weight.detach().numpy() for weight in self._head.parameters()]
 
-    def forward(self, observations: Any, rows: np.ndarray) -> torch.Tensor:
-        batch = self._layer.encode(self._policy.compute_features(observations).contiguous().numpy(), rows)
-        self._store_inputs((batch[0][1:] - batch[0][:-1], *batch[1:]))
-        return self._head(self._layer.forward(batch))[:, 0]
+    def forward(self, observations: Any, rows: np.ndarray) -> np.ndarray:
+        # This runs at every step on a few envs, where torch's overhead would exceed the arithmetic.
+        if observations.dtype == np.float32 and observations.ndim > 2:
+            features = observations.reshape(len(observations), -1)
+        else:
+            features = self._policy.compute_features(observations).contiguous().numpy()
+        starts, pixels, deltas = batch = self._layer.encode(features, rows)
+        self._store_inputs((starts[1:] - starts[:-1], pixels, deltas))
+        values = self._layer.forward(batch)
+        for weight in self._head_weights:
+            values = np.maximum(values, self._negative_slope * values) @ weight
+        return values[:, 0]
 
     def backward(self, logit_gradients: torch.Tensor) -> None:
         super().backward(logit_gradients)
@@ -90,7 +100,7 @@ class SparseForwardBackward(DenseForwardBackward):
     def _backward_chunk(self, chunk: list[np.ndarray], logit_gradients: torch.Tensor) -> None:
         counts, pixels, deltas = chunk
         batch = np.cumulative_sum(counts, include_initial=True), pixels, deltas
-        hidden = self._layer.forward(batch).requires_grad_()
+        hidden = torch.from_numpy(self._layer.forward(batch)).requires_grad_()
         self._head(hidden).backward(logit_gradients[:, None])
         assert hidden.grad is not None
         self._layer.backward(batch, hidden.grad)

@@ -1,12 +1,14 @@
-"""The two factors of each step's gradient: its return, and the weight on its logit."""
+"""REINFORCE's estimator: the sampled actions, their returns, and the weight on each logit."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
-from flappy_gym.heuristics import mix
-from flappy_gym.kernels.jit import kernel
+from flappy_gym.heuristics.mixing import compute_mixed_probability, mix
+from flappy_gym.kernels.jit import inline, kernel
+
+_compute_mixed_probability = inline(compute_mixed_probability)
 
 
 class RolloutBatch(NamedTuple):
@@ -19,6 +21,21 @@ class RolloutBatch(NamedTuple):
     rewards: np.ndarray  # clipped and shaped
     final_infos: list[dict[str, Any]]  # for each episode
     influence: float  # of mixing
+
+
+@kernel
+def sample_actions(
+    logits: np.ndarray,
+    advice: np.ndarray,
+    influence: float,
+    is_scale_rule: bool,
+    draws: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """Set each entry of `out` to whether its uniform draw is below the mixed probability."""
+    for i in range(len(out)):
+        p = 1 / (1 + np.exp(-np.float64(logits[i])))
+        out[i] = draws[i] < _compute_mixed_probability(p, advice[i], influence, is_scale_rule)
 
 
 def compute_advantages(

@@ -155,7 +155,7 @@ class ShallowPolicy(ActorCriticPolicy):
             if observation_count < MIN_SPARSE_OBSERVATIONS or not self.supports_sparse_layer:
                 return self.action_net(self.actor(features))
             batch = get_layer().encode(features.contiguous().numpy(), np.arange(len(features)))
-            return self.action_net(head(get_layer().forward(batch)))
+            return self.action_net(head(torch.from_numpy(get_layer().forward(batch))))
 
         return compute
 

@@ -15,10 +15,9 @@ from flappy_agents.sb3.advice import AdviceMixin
 from flappy_agents.sb3.vec_env import step_active_envs
 from flappy_agents.shallow.config import ReinforceConfig
 from flappy_agents.shallow.forward_backward import DenseForwardBackward, SparseForwardBackward
-from flappy_agents.shallow.gradient import RolloutBatch, compute_advantages, compute_logit_gradients
+from flappy_agents.shallow.gradient import RolloutBatch, compute_advantages, compute_logit_gradients, sample_actions
 from flappy_agents.shallow.policy import REPLACED_ARGUMENTS, ShallowCnnPolicy, ShallowPolicy
 from flappy_gym import validation
-from flappy_gym.heuristics import mix
 
 OPTIMIZERS: dict[str, tuple[type[torch.optim.Optimizer], dict[str, Any]]] = {
     "rmsprop": (torch.optim.RMSprop, {"alpha": 0.99, "eps": 1e-5}),
@@ -145,21 +144,19 @@ class REINFORCE(AdviceMixin):
             self._initial_observations = None
             while len(active_indices):
                 logits = self._forward_backward.forward(observations, active_rows)
-                probabilities = torch.sigmoid(logits.double()).numpy()
-                advice = self._get_advice(active_indices)
-                if influence:
-                    probabilities = mix(probabilities, advice, influence, self.rule)
-                actions = self.rng.random(len(active_indices)) < probabilities
+                advice, draws = self._get_advice(active_indices), self.rng.random(len(active_indices))
+                actions = np.empty(len(active_indices), bool)
+                sample_actions(logits, advice, influence, self.rule == "scale", draws, actions)
                 observations, rewards, dones, infos = step_active_envs(self.env, active_indices, actions)
                 episodes = first + active_indices
-                steps.append((episodes, logits.numpy().copy(), advice.astype(np.int8), actions, rewards))
+                steps.append((episodes, logits, advice.astype(np.int8), actions, rewards))
                 self.num_timesteps += len(active_indices)
                 callback.update_locals(locals())
                 if not callback.on_step():
                     return None
-                for row in np.flatnonzero(dones).tolist():
+                for row in dones.nonzero()[0].tolist():
                     final_infos[episodes[row]] = infos[row]
-                active_rows = np.flatnonzero(~dones)
+                active_rows = (~dones).nonzero()[0]
                 active_indices = active_indices[active_rows]
         batch = RolloutBatch._make([*map(np.concatenate, zip(*steps, strict=True)), final_infos, influence])
         batch = batch._replace(rewards=self._transform_rewards(batch.rewards, batch.actions, batch.advice))

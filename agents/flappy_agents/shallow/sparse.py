@@ -44,10 +44,10 @@ class SparseDeltaLinear:
         _encode_deltas(features, rows, self._width, differs, (starts, self._pixels, self._deltas))
         return starts, self._pixels[: starts[-1]].copy(), self._deltas[: starts[-1]].copy()
 
-    def forward(self, batch: DeltaBatch) -> torch.Tensor:
+    def forward(self, batch: DeltaBatch) -> np.ndarray:
         out = np.zeros((len(batch[0]) - 1, self._sums.shape[1]), np.float32)
         _multiply_deltas(batch, self._sums, out)
-        return torch.from_numpy(out)
+        return out
 
     def backward(self, batch: DeltaBatch, gradient: torch.Tensor) -> None:
         """Add the gradient that flows back from these images' outputs."""
