@@ -7,8 +7,9 @@ from helpers import assert_same
 from stable_baselines3 import DQN
 from stable_baselines3.common.buffers import NStepReplayBuffer, ReplayBuffer
 from stable_baselines3.common.vec_env import VecNormalize
+from tiny_runs import TINY
 
-from flappy_agents import FrameReplayBuffer, TunedDQN, make_vec_env
+from flappy_agents import FrameReplayBuffer, TunedDQN, load, make_vec_env, train
 
 
 def make_model(algorithm=DQN, max_episode_steps=6, **kwargs):
@@ -178,3 +179,25 @@ def test_frame_buffer_restores_a_ring_that_grew_and_is_not_full():
     assert len(restored.frames) < original.frames_stored < len(original.frames)
     restored.load_state_dict(*original.state_dict())
     assert_same(restored.frames, original.frames)
+
+
+def test_three_actions_are_explored_and_shaped(pong):
+    kwargs = {"learning_starts": 100, "buffer_size": 400, "double_q": True, "advantage": 0.5, "seed": 0}
+    env = make_vec_env("PongState-v0", 4, rewards={"positive": 0, "negative": 0})
+    model = TunedDQN("MlpPolicy", env, heuristic=lambda _: 2, advice_mode="shaping", influence=0.25, **kwargs)
+    buffer = model.learn(400).replay_buffer
+    assert set(buffer.actions.ravel()) == {0, 1, 2}
+    np.testing.assert_array_equal(buffer.rewards, np.where(buffer.actions[..., 0] == 2, 0.25, -0.25))
+
+
+@pytest.mark.parametrize(
+    ("kwargs", "feature"), [({"explore_flap": 0.2}, "explore_flap"), ({"heuristic": "steer"}, "mixing")]
+)
+def test_two_action_features_refuse_other_games_by_name(pong, kwargs, feature):
+    with pytest.raises(ValueError, match=f"{feature}.*Pong"):
+        TunedDQN("MlpPolicy", make_vec_env("PongState-v0"), buffer_size=10, **kwargs)
+
+
+def test_preset_trains_on_a_game_with_three_actions(pong, tmp_path):
+    assert train(TINY["dqn"].replace(game="Pong"), tmp_path)["games"] == 4
+    assert load(tmp_path).policy.action_space.n == 3

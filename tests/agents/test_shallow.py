@@ -1,11 +1,13 @@
 """The shallow policy and REINFORCE."""
 
+import tarfile
+
 import gymnasium as gym
 import numpy as np
 import pandas as pd
 import pytest
 import torch
-from helpers import sample_actions
+from helpers import ROOT, sample_actions
 from stable_baselines3 import A2C, PPO
 from stable_baselines3.common.callbacks import BaseCallback, EvalCallback
 from stable_baselines3.common.evaluation import evaluate_policy
@@ -16,7 +18,7 @@ from stable_baselines3.common.torch_layers import NatureCNN
 from stable_baselines3.common.vec_env import VecNormalize
 from tiny_runs import TINY
 
-from flappy_agents import REINFORCE, ShallowPolicy, make_vec_env, train
+from flappy_agents import REINFORCE, ShallowPolicy, load, make_vec_env, train
 from flappy_agents.errors import DivergedError
 from flappy_agents.shallow import forward_backward, gradient
 
@@ -308,3 +310,22 @@ def test_updates_log_the_fraction_of_steps_with_p_above_one(tmp_path):
         train(config.replace(heuristic="steer", **settings), tmp_path / name)
         fractions = pd.read_csv(tmp_path / name / "updates.csv")["p_above_one"]
         assert fractions.between(0.001, 0.5).all() if name == "scale" else (fractions == 0).all()
+
+
+def test_a_run_with_older_columns_resumes(tmp_path):
+    with tarfile.open(ROOT / "tests/fixtures/format-2.tar.xz") as archive:
+        archive.extractall(tmp_path)
+    before = pd.read_csv((run := tmp_path / "reinforce") / "updates.csv")
+    train(load(run).config.replace(games=100), run, resume=True)
+    after = pd.read_csv(run / "updates.csv")
+    assert len(after) > len(before)
+    pd.testing.assert_frame_equal(after[: len(before)], before)
+
+
+def test_wins_are_logged_and_three_actions_are_refused(pong, tmp_path):
+    config = TINY["reinforce"].replace(games=4, games_per_update=4, eval_games=0, heuristic="steer", decay=1)
+    train(config.replace(game="PongUpDown", rule="blend", influence=1), tmp_path / "two")
+    assert pd.read_csv(tmp_path / "two/games.csv")["won"].tolist() == [1] * 4
+    with pytest.raises(ValueError, match=r"REINFORCE.*Pong"):
+        train(config.replace(game="Pong", heuristic=None), tmp_path / "three")
+    assert not (tmp_path / "three").exists()

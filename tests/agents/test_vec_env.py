@@ -8,6 +8,7 @@ from stable_baselines3.common.env_checker import check_env
 from stable_baselines3.common.monitor import load_results
 
 from flappy_agents import FlappyVecEnv, make_vec_env
+from flappy_gym.heuristics import Adviser
 from flappy_gym.wrappers import Grayscale, HeuristicMixing
 
 
@@ -131,3 +132,12 @@ def test_reset_options_for_each_env_equal_dummy_vec_env():
 )
 def test_make_vec_env_takes_envs_without_a_native_vector_env(env_id):
     assert len(make_vec_env(env_id, 2, seed=0).reset()) == 2
+
+
+def test_a_win_terminates_and_is_reported(pong):
+    env = make_vec_env("PongState-v0", 1, seed=0)
+    env.reset()
+    adviser, dones = Adviser(env.envs, "steer"), [False]
+    while not dones[0]:
+        _, _, dones, (info,) = env.step(adviser())
+    assert (info["won"], info["TimeLimit.truncated"], env.reset_infos[0]["won"]) == (True, False, False)
