@@ -95,7 +95,7 @@ def _validate_records(snapshot: Arrays, core: EnvCore) -> None:
             values, low, high = np.hstack((values, first, first + (count - 1) * stride)), option.low, option.high
         if (outside := values[(values < low) | (values > high)]).size:
             raise ValueError(f"snapshot has {name}={outside[0]}, expected {low} to {high}")
-    if "sticky" in snapshot and (snapshot["sticky"][::2].astype(np.uint64) >= len(game.actions)).any():
+    if "sticky" in snapshot and (snapshot["sticky"][:, 0].astype(np.uint64) >= len(game.actions)).any():
         raise ValueError(f"snapshot has a previous action that {game.name} does not have")
     records = np.zeros(len(core.indices), game.record)
     for name in game.record.names or ():

@@ -108,7 +108,7 @@ class Engine:
         }
         if self.sticky is not None:
             self.sticky = self.sticky.view(STICKY_RECORD)
-            self.buffers["sticky"] = self.sticky.view(np.int64)
+            self.buffers["sticky"] = self.sticky.view(np.int64).reshape(-1, 2)
         self._state_size, self._step_parameters = len(game.state_names), config.step_parameters
         self._step_arguments = (
             *(self._step_parameters, config.max_steps, config.course_set, self.option_ranges),

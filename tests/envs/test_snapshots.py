@@ -136,3 +136,10 @@ def test_a_single_envs_snapshot_holds_whether_the_episode_has_terminated():
         first["y"][0] = 0
     with pytest.raises(ValueError, match="frame_skip=1, expected 2"):
         gym.make("FlappyBirdState-v0", frame_skip=2).unwrapped.restore(first)
+
+
+def test_each_array_has_a_row_for_each_env():
+    """PPO's restarts copy rows between envs."""
+    envs = gym.make_vec("FlappyBirdPixels-v0", 3, preprocess="dqn", repeat_action_probability=0.25)
+    envs.reset(seed=0)
+    assert {len(array) for name, array in envs.snapshot().items() if name != "kwargs"} == {3}
