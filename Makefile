@@ -1,17 +1,28 @@
 PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 
-.PHONY: setup train test coverage format lint test-libraries
+.PHONY: setup train onnx test coverage format lint test-libraries
 
 setup: .venv/installed
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install -q -e '.[dev]'
+	touch $@ .venv/installed-train
+
+.venv/installed-train: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install -q -e '.[train]'
 	touch $@
 
-train: setup
+train: .venv/installed-train
 	$(BIN)/flappy-gym train $(ARGS)
+
+# Run this after replacing a bundled PPO checkpoint. Without torch, these exports play in its place.
+PRETRAINED := agents/flappy_agents/inference/pretrained
+onnx: setup
+	rm -f $(PRETRAINED)/*.onnx
+	for name in flappy-ppo pixelcopter-ppo; do $(BIN)/flappy-gym export $$name $(PRETRAINED)/$$name.onnx || exit; done
 
 test: setup
 	$(BIN)/pytest -n 2 --dist loadfile $(ARGS)

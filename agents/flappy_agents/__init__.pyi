@@ -5,8 +5,8 @@ from .config.registry import register_algorithm as register_algorithm
 from .dqn.algorithm import TunedDQN as TunedDQN
 from .dqn.buffer import FrameReplayBuffer as FrameReplayBuffer
 from .dqn.priority import PrioritizedReplayBuffer as PrioritizedReplayBuffer
-from .inference.agent import load as load
 from .inference.evaluation import evaluate as evaluate
+from .inference.loading import load as load
 from .ppo.algorithm import PPO as PPO
 from .sb3.adapter import AlgorithmAdapter as AlgorithmAdapter
 from .sb3.vec_env import FlappyVecEnv as FlappyVecEnv

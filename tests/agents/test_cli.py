@@ -31,25 +31,16 @@ def train_calls(monkeypatch, tmp_path):
     return calls
 
 
-def test_help_imports_neither_torch_nor_numba_and_play_needs_only_the_window_extra():
+def test_help_imports_neither_torch_nor_numba():
     script = f"""
 import sys
 from flappy_agents.cli import main
-import pygame
 for command in {list(COMMANDS)}:
     assert main([command, "--help"]) == 0
 assert not {{"numba", "torch"}} & sys.modules.keys()
-for name in [name for name in sys.modules if name.startswith(("flappy_agents", "filelock", "safetensors"))]:
-    del sys.modules[name]
-sys.modules.update(dict.fromkeys(["torch", "filelock", "safetensors", "imageio_ffmpeg", "pandas"]))
-from flappy_agents.cli import main
-pygame.display.init()
-pygame.event.post(pygame.event.Event(pygame.QUIT))
-assert main(["play", "pixelcopter", "--width", "100", "--height", "60", "--fps", "60"]) == 0
 """
     output = run_python("-c", script).stdout
     assert (output.count("usage:"), output.count("--plugin FILE_OR_MODULE\n")) == (len(COMMANDS), len(COMMANDS))
-    assert output.endswith("best score: 0\n")
 
 
 def test_help_lists_a_presets_settings_with_docstrings_and_values(run_cli):

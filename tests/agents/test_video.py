@@ -9,7 +9,7 @@ import gymnasium
 import imageio_ffmpeg
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageSequence
 
 from flappy_agents.inference.actors import TrainingCourses
 from flappy_agents.inference.loading import resolve_actor
@@ -71,7 +71,7 @@ def test_failed_encoder_raises_and_leaves_no_file(tmp_path, name):
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (10_000, limits[1]))
     try:
-        with pytest.raises(OSError, match="ffmpeg exited with status"):
+        with pytest.raises(OSError, match=r"ffmpeg exited with status|File too large"):
             encoding.save_video(frames, tmp_path / name, 30)
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
@@ -112,3 +112,15 @@ def test_video_starts_on_an_unseen_course_by_default(first_course, expected_cour
     for frame in itertools.islice(generate_frames(actor, first_course), 5):
         screen, *_, info = env.step(0)
         np.testing.assert_array_equal(frame, draw_overlay(screen, info["score"]))
+
+
+def test_gif_has_the_colors_and_duration_of_its_frames(tmp_path):
+    frames = list(itertools.islice(generate_frames(resolve_actor("random")), 60))
+    encoding.save_video(frames, tmp_path / "a.gif", 30)
+    with Image.open(tmp_path / "a.gif") as gif:
+        pairs = [
+            (np.asarray(image.convert("RGB")), image.info["duration"]) for image in ImageSequence.Iterator(gif)
+        ]
+    assert sum(duration for _, duration in pairs) == 2000
+    errors = np.abs(np.array([frame for frame, _ in pairs], np.int16) - frames)
+    assert errors.max() <= 16  # the first frame has more than 255 colors

@@ -18,7 +18,7 @@ from scipy.special import expit, softmax
 from flappy_agents.analysis.inputs import compute_pixel_edges, find_image_axes
 from flappy_agents.errors import RunError
 from flappy_agents.features import ScaledFeatures
-from flappy_agents.inference.actors import make_env
+from flappy_agents.inference.actors import ScriptedActor, make_env
 from flappy_agents.inference.agent import Agent
 from flappy_agents.inference.loading import resolve_actor
 from flappy_agents.shallow.policy import ShallowPolicy
@@ -59,7 +59,7 @@ def feature_map(agent: object, observation: np.ndarray) -> np.ndarray:
 
 def _resolve_model(agent: object) -> Agent:
     model = agent if isinstance(agent, Agent) else resolve_actor(agent)
-    if not isinstance(model, Agent):
+    if isinstance(model, ScriptedActor):
         raise RunError(f"this analysis needs a model, not the heuristic {agent!r}")
     return model
 

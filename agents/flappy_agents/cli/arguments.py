@@ -6,6 +6,7 @@ from typing import Any
 
 from flappy_agents.cli.values import parse_int, parse_pairs
 from flappy_agents.config.courses import parse_range
+from flappy_agents.inference.paths import PRETRAINED
 from flappy_gym.games import get_game, get_game_names
 from flappy_gym.games.spec import THEMES
 
@@ -47,27 +48,25 @@ def select_given(arguments: argparse.Namespace, *names: str) -> dict[str, Any]:
     return {name: value for name in names if (value := getattr(arguments, name)) is not None}
 
 
-def add_checkpoint_arguments(parser: argparse.ArgumentParser, other_agents: str = "") -> None:
-    from flappy_agents.inference.paths import PRETRAINED  # needs the agents extra, which `play` does not
+def add_player_arguments(parser: argparse.ArgumentParser) -> None:
+    description = "Sample a stochastic policy's actions. By default they are greedy."
+    parser.add_argument("--sampled", action="store_true", help=description)
+    other_agents = "Or an ONNX file, a heuristic such as planner, random, or with --allow-pickle an SB3 zip."
+    add_agent_arguments(parser, other_agents)
 
+
+def add_agent_arguments(parser: argparse.ArgumentParser, other_agents: str) -> None:
     description = f"A run directory, a checkpoint file or a bundled agent ({', '.join(PRETRAINED)}). {other_agents}"
-    parser.add_argument("agent", metavar="AGENT", help=description)
-    parser.add_argument(
-        "--checkpoint", metavar="NAME", help="A run's latest (the default), best, worst, initial or step-N."
-    )
-
-
-def add_agent_arguments(parser: argparse.ArgumentParser) -> None:
-    add_checkpoint_arguments(parser, "Or a heuristic such as planner, random, or with --allow-pickle an SB3 zip.")
     add = parser.add_argument
-    add("--sampled", action="store_true", help="Sample a stochastic policy's actions. By default they are greedy.")
+    add("agent", metavar="AGENT", help=description)
+    add("--checkpoint", metavar="NAME", help="A run's latest (the default), best, worst, initial or step-N.")
     add("--allow-pickle", action="store_true", help="Open an SB3 zip, which runs the code in it.")
     group = add_env_arguments(parser)
     group.description = "By default, the agent's own."
     add = group.add_argument
     add("--game", help=f"A heuristic's game: {', '.join(get_game_names())}. By default, the first.")
-    add("--env-id", metavar="ID", help="An SB3 zip's env, such as FlappyBirdPixels-v0.")
-    add("--preprocess", metavar="STEPS", help="The preprocessing that an SB3 zip was trained with.")
+    add("--env-id", metavar="ID", help="The env of a model that stores none, such as FlappyBirdPixels-v0.")
+    add("--preprocess", metavar="STEPS", help="The preprocessing that such a model was trained with.")
     add("--frame-skip", type=parse_int, metavar="N", help="Ticks in a step.")
     description = "Sticky actions: the probability that a step repeats the previous step's action."
     add("--repeat-action-probability", type=float, metavar="P", help=description)
@@ -80,7 +79,7 @@ def load_actor(arguments: argparse.Namespace) -> Any:
 
     options = select_given(arguments, "checkpoint", "env_id", "game", "allow_pickle")
     actor = resolve_actor(arguments.agent, **options)
-    model_flags = [name for name in ("checkpoint", "sampled", "preprocess") if getattr(arguments, name)]
+    model_flags = [name for name in ("checkpoint", "sampled", "preprocess") if vars(arguments).get(name)]
     if model_flags and isinstance(actor, ScriptedActor):
         raise ValueError(f"--{model_flags[0]} is for a trained agent, not for {arguments.agent}")
     require_env_id(actor)

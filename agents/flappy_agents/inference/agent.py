@@ -14,8 +14,15 @@ from stable_baselines3.common.utils import ConstantSchedule, get_device
 from flappy_agents.config.base import Config, parse_game_name
 from flappy_agents.config.registry import create_adapter
 from flappy_agents.errors import RunError
-from flappy_agents.inference.actors import ActionFn, TrainingCourses, get_game_name
-from flappy_agents.inference.paths import PRETRAINED, resolve_checkpoint_path
+from flappy_agents.inference.actors import (
+    ActionFn,
+    TrainingCourses,
+    get_game_name,
+    reduce_logits,
+    require_compatible_env,
+    select_actions,
+)
+from flappy_agents.inference.paths import ONNX_SUFFIX, PRETRAINED
 from flappy_agents.sb3.adapter import get_policy_space, validate_device
 from flappy_agents.sb3.logits import is_value_based, make_logit_fn
 from flappy_agents.sb3.serializer import get_policy_weights, load_policy_weights
@@ -28,18 +35,9 @@ from flappy_gym.games import get_game
 ENV_ATTRIBUTE = "flappy_gym_env"
 
 
-def load(agent: str | Path, checkpoint: str = "latest", device: str = "cpu") -> Agent:
-    """Load a trained agent. It never unpickles, and builds only the policy.
-
-    Args:
-        agent: A run directory, a checkpoint file, or a bundled agent's name.
-        checkpoint: A run's "latest", "best", "worst" or "initial" weights.
-        device: "cpu", "cuda" or "auto".
-
-    Raises:
-        RunError: The agent is missing or corrupt, or needs a plugin that is not loaded.
-    """
-    source = Checkpoint.read(resolve_checkpoint_path(agent, checkpoint), only="policy")
+def load_checkpoint(path: Path, device: str) -> Agent:
+    """Build only the policy of a checkpoint file."""
+    source = Checkpoint.read(path, only="policy")
     config = source.config
     parse_game_name(config.game)
     space: Any = gymnasium.make(config.env_id, **config.env_kwargs).observation_space
@@ -98,9 +96,9 @@ class Agent:
         self, observation: np.ndarray, state: Any = None, episode_start: Any = None, deterministic: bool = True
     ) -> tuple[np.ndarray, Any]:
         """SB3's `predict`, for one observation or a batch. The model's `VecNormalize` is applied first."""
-        if select_actions := self._make_selection_fn(deterministic or is_value_based(self.policy), np.random):
+        if selection_fn := self._make_selection_fn(deterministic or is_value_based(self.policy), np.random):
             batch_shape = np.shape(observation)[: -len(self.policy.observation_space.shape)]
-            return select_actions(observation).reshape(batch_shape), None
+            return selection_fn(observation).reshape(batch_shape), None
         kwargs = {"state": state, "episode_start": episode_start, "deterministic": deterministic}
         return self._model.predict(self._normalize(observation), **kwargs)
 
@@ -116,24 +114,16 @@ class Agent:
             actions = self.predict(observations, None, np.ones(len(observations), bool))[0]
             action_count = len(get_game(get_game_name(self.env_id)).actions) if self.env_id else 2
             logits = np.where(np.eye(action_count)[np.ravel(actions).astype(int)], 0, -np.inf)
-        return np.diff(logits).squeeze(1) if logits.shape[1] == 2 else logits
+        return reduce_logits(logits)
 
     def make_action_fn(self, env: Any, deterministic: bool, seed: int = 0) -> ActionFn:
         if not deterministic and is_value_based(self.policy):
             raise RunError("a DQN has no action distribution to sample: its evaluation is greedy")
-        space = getattr(env, "single_observation_space", env.observation_space)
-        if self.policy and self.policy.observation_space.shape not in (space.shape, get_policy_space(space).shape):
-            raise RunError(
-                f"the model takes observations of shape {self.policy.observation_space.shape}, and "
-                f"{self.env_id} returns {space.shape}: use the id, size and preprocess that it was trained with"
-            )
-        action_space = getattr(env, "single_action_space", env.action_space)
-        if self.policy and self.policy.action_space != action_space:
-            raise RunError(
-                f"the model's actions are {self.policy.action_space}, and {self.env_id} has {action_space}"
-            )
-        if select_actions := self._make_selection_fn(deterministic, np.random.default_rng(seed)):
-            return lambda observations, _: select_actions(observations)
+        if self.policy:
+            spaces = self.policy.observation_space.shape, self.policy.action_space
+            require_compatible_env(self, env, *spaces, transpose=get_policy_space)
+        if selection_fn := self._make_selection_fn(deterministic, np.random.default_rng(seed)):
+            return lambda observations, _: selection_fn(observations)
         state, batch = None, np.empty(0)
         rng_state = torch.Generator().manual_seed(seed).get_state()
 
@@ -154,10 +144,17 @@ class Agent:
         return predict_actions
 
     def export(self, path: str | Path) -> None:
-        """Write the current weights as a .safetensors file for `load`, or as a .zip for SB3's own `load`."""
+        """Write the current weights as .safetensors for `load`, as .zip for SB3's own `load`, or as .onnx."""
         path, config, courses = Path(path), self.config, {COURSES_KEY: self.training_courses.sets}
+        if path.suffix == ONNX_SUFFIX and self._normalize is np.asarray:
+            from flappy_agents.inference.onnx_export import convert_to_onnx
+
+            with atomic_write(path) as temporary_path:
+                temporary_path.write_bytes(convert_to_onnx(self).SerializeToString())
+            return
         if config is None or path.suffix not in (SUFFIX, ".zip"):
-            raise RunError(f"cannot export to {path.name}: an agent from `load` exports to {SUFFIX} or .zip")
+            formats = f"{SUFFIX}, .zip or {ONNX_SUFFIX}, and an SB3 model without VecNormalize to {ONNX_SUFFIX}"
+            raise RunError(f"cannot export to {path.name}: a checkpoint exports to {formats}")
         if path.suffix == SUFFIX:
             if config.start_from not in PRETRAINED:  # a shared file must hold no local path
                 config = dataclasses.replace(config, start_from=None)
@@ -175,12 +172,4 @@ class Agent:
         is_eligible = self.config is not None and not hasattr(self.policy, "lstm_hidden_state_shape")
         if not is_eligible or (logit_fn := make_logit_fn(self.policy)) is None:
             return None
-
-        def select_actions(observations: np.ndarray) -> np.ndarray:
-            logits = logit_fn(observations)
-            if deterministic:
-                return logits.argmax(1)
-            cumulative = torch.from_numpy(logits).softmax(1).numpy()[:, :0:-1].cumsum(1)  # from the last action
-            return (rng.random((len(logits), 1)) < cumulative).sum(1)
-
-        return select_actions
+        return lambda observations: select_actions(logit_fn(observations), None if deterministic else rng)

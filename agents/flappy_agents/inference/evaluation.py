@@ -95,7 +95,7 @@ def evaluate(
     *,
     env_id: str | None = None,
     course: int | str | Iterable[int] | None = None,
-    wrappers: Iterable[Wrapper] = (),
+    wrappers: Sequence[Wrapper] = (),
     **env_kwargs: Any,
 ) -> Evaluation:
     """Play one episode on each of a list of courses, without advice and with the default rewards.
@@ -119,7 +119,7 @@ def evaluate(
     max_ticks = validation.validate_int("max_ticks", max_ticks, 1)
     if "max_episode_steps" in env_kwargs:
         raise RunError("evaluation truncates episodes at max_ticks: pass that instead of max_episode_steps")
-    if not isinstance(wrappers, Iterable) or not all(map(callable, wrappers := list(wrappers))):
+    if not isinstance(wrappers, Sequence) or not all(map(callable, wrappers)):
         raise RunError(f"wrappers must be a list of callables that each wrap a vector env, not {wrappers!r}")
     options = {name: env_kwargs.pop(name) for name in ("game", "checkpoint", "allow_pickle") if name in env_kwargs}
     actor = resolve_actor(agent, env_id=env_id, **options)

@@ -6,6 +6,7 @@ from flappy_agents.errors import RunError
 from flappy_agents.storage.checkpoint import SUFFIX
 from flappy_agents.storage.directory import RunDirectory
 
+ONNX_SUFFIX = ".onnx"
 PRETRAINED = {path.stem: path for path in sorted((Path(__file__).parent / "pretrained").glob(f"*{SUFFIX}"))}
 
 

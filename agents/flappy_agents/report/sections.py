@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 from flappy_agents import analysis
 from flappy_agents.analysis import Run, figures
 from flappy_agents.analysis.inputs import SAMPLE_TICK
-from flappy_agents.inference.agent import load
 from flappy_agents.inference.evaluation import evaluate
+from flappy_agents.inference.loading import load
 from flappy_agents.report.tables import Groups, RunningRewards
 from flappy_agents.shallow.policy import ShallowPolicy
 from flappy_agents.video import record_video

@@ -15,8 +15,8 @@ from stable_baselines3.common.callbacks import BaseCallback
 from flappy_agents.config.base import RESUMABLE, Config
 from flappy_agents.config.registry import validate_config
 from flappy_agents.errors import DivergedError, Interrupted, RunError
-from flappy_agents.inference.agent import load
 from flappy_agents.inference.evaluation import evaluate
+from flappy_agents.inference.loading import load
 from flappy_agents.progress import open_progress_bar
 from flappy_agents.storage.atomic import write_json
 from flappy_agents.storage.checkpoint import LOGS_KEY, Checkpoint

@@ -70,7 +70,7 @@ def record_video(
         ValueError: If an argument is invalid.
         OSError: If `path` exists without `overwrite`, or cannot be written.
     """
-    # The `play` command imports `overlay`, without the agents extra that these need.
+    # These import Numba, which --help does not need.
     from flappy_agents.inference.loading import resolve_actor
     from flappy_agents.video.encoding import save_video
     from flappy_agents.video.frames import generate_frames, get_tick_rate

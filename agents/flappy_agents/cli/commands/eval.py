@@ -3,7 +3,7 @@
 import argparse
 import json
 
-from flappy_agents.cli.arguments import add_agent_arguments, load_actor, select_given
+from flappy_agents.cli.arguments import add_player_arguments, load_actor, select_given
 from flappy_agents.cli.values import parse_int
 from flappy_agents.progress import open_progress_bar
 
@@ -16,7 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_mutually_exclusive_group().add_argument
     add("--first-course", type=parse_int, metavar="N", help="The lowest unseen course. (default: 0)")
     add("--course", metavar="SET", help="Play these, such as 0-199 or 3,5,10-12, or the agent's own: 'training'.")
-    add_agent_arguments(parser)
+    add_player_arguments(parser)
 
 
 def run_command(arguments: argparse.Namespace) -> None:

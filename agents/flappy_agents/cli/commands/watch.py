@@ -6,7 +6,7 @@ import itertools
 from pathlib import Path
 
 from flappy_agents import video
-from flappy_agents.cli.arguments import add_agent_arguments, load_actor, select_given
+from flappy_agents.cli.arguments import add_player_arguments, load_actor, select_given
 from flappy_agents.cli.display import require_display, show_frames
 from flappy_agents.cli.values import parse_int
 from flappy_gym.validation import validate_float
@@ -20,7 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--advice", metavar="HEURISTIC", help="Show this heuristic's advice beside the action played.")
     add("--saliency", action="store_true", help="Highlight the pixels that affect the agent's output.")
     add("--scale", type=parse_int, metavar="N", help="Enlarge the screen. By default, up to 512 pixels.")
-    add_agent_arguments(parser)
+    add_player_arguments(parser)
 
 
 def run_command(arguments: argparse.Namespace) -> None:
