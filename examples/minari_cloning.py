@@ -17,11 +17,13 @@ from flappy_gym.heuristics import Adviser
 player = sys.argv[1] if len(sys.argv) > 1 else "planner"
 steps = int(sys.argv[2]) if len(sys.argv) > 2 else 1_000_000
 config = PRESETS["flappy-ppo"].replace(observation="state", steps=steps, decay_steps=steps, eval_ticks=2000)
+# A low learning rate, and an input scaling that is fixed after the first rollout, preserve the cloned policy.
+config = config.replace(learning_rate=2e-4, centering_steps=1)
 
 env = gym.make(config.env_id, max_episode_steps=300, render_mode="rgb_array", **config.env_kwargs)
 collector = minari.DataCollector(env, data_format="arrow")
 if player == "human":
-    play(collector, wait_on_player=False)  # space flaps, and closing the window ends the recording
+    play(collector)  # space flaps, and closing the window ends the recording
 else:
     get_advice = Adviser(env, player)
     for seed in range(20):
@@ -47,6 +49,5 @@ for batch in torch.randint(len(actions), (1000, 256)):
 agent.export("cloned.safetensors")
 print(f"cloned from {len(actions)} steps: score {evaluate(agent, max_ticks=2000).scores.mean():.2f}")
 
-# On the command line: flappy-gym train flappy-ppo --observation state --start-from cloned.safetensors
 summary = train(config.replace(start_from="cloned.safetensors"), "runs/fine-tuned", overwrite=True)
 print(f"fine-tuned: score {summary['score']['mean']:.2f}")
