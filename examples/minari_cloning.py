@@ -15,10 +15,9 @@ from flappy_agents import PRESETS, evaluate, load, train
 from flappy_gym.heuristics import Adviser
 
 player = sys.argv[1] if len(sys.argv) > 1 else "planner"
-steps = int(sys.argv[2]) if len(sys.argv) > 2 else 1_000_000
+steps = int(sys.argv[2]) if len(sys.argv) > 2 else 4_000_000
 config = PRESETS["flappy-ppo"].replace(observation="state", steps=steps, decay_steps=steps, eval_ticks=2000)
-# A low learning rate, and an input scaling that is fixed after the first rollout, preserve the cloned policy.
-config = config.replace(learning_rate=2e-4, centering_steps=1)
+config = config.replace(centering_steps=1)  # the input scaling must not change under the cloned weights
 
 env = gym.make(config.env_id, max_episode_steps=300, render_mode="rgb_array", **config.env_kwargs)
 collector = minari.DataCollector(env, data_format="arrow")

@@ -1,5 +1,7 @@
 """Configs and run directories of a game with three actions, negative rewards and wins."""
 
+import dataclasses
+
 import pandas as pd
 import pytest
 from tiny_runs import TINY, assert_same_run
@@ -23,6 +25,7 @@ def test_plugins_game_inherits_nothing_that_suits_only_flappybird():
     assert "Binarise" not in config.preprocess
     assert PRESETS["flappy-dqn"].replace(game="Pong", frame_skip=3).frame_skip == 3
     assert PRESETS["flappy-dqn"].replace(game="Pixelcopter").reward_clip == (-1, 1)
+    assert PRESETS["ppo"].replace(game="Pong") == dataclasses.replace(PRESETS["ppo"], game="Pong")
 
 
 def test_rewards_reach_the_env_or_are_rejected():
@@ -34,11 +37,11 @@ def test_rewards_reach_the_env_or_are_rejected():
         PRESETS["thesis-A6"].replace(win_reward=9)
 
 
-@pytest.mark.parametrize(("name", "settings"), [("ppo-advice", {"sample_fraction": 1}), ("dqn-state", {})])
-def test_run_logs_wins_and_is_ranked_by_return(tmp_path, name, settings, monkeypatch):
+@pytest.mark.parametrize("name", ["ppo-advice", "dqn-state"])
+def test_run_logs_wins_and_is_ranked_by_return(tmp_path, name, monkeypatch):
     monkeypatch.setattr("flappy_agents.sb3.recorder.LOG_INTERVAL_STEPS", 96)
     config = TINY[name].replace(game="Pong", heuristic=None, frame_skip=50, max_episode_steps=90, steps=1600)
-    config, reports, run = config.replace(**settings), [], tmp_path / "uninterrupted"
+    reports, run = [], tmp_path / "uninterrupted"
     train(config, run, on_progress=reports.append)
     episodes, progress = (pd.read_csv(run / log) for log in ("games.csv", "progress.csv"))
     assert len(episodes) > 10
@@ -54,6 +57,14 @@ def test_run_logs_wins_and_is_ranked_by_return(tmp_path, name, settings, monkeyp
     train(config.replace(steps=640), tmp_path / "resumed")
     train(config, tmp_path / "resumed", resume=True)
     assert_same_run(run, tmp_path / "resumed")
+
+
+def test_evaluations_play_whole_matches(tmp_path):
+    config = TINY["dqn-state"].replace(game="Pong", steps=80, eval_every=80, validation_games=2, eval_ticks=20_000)
+    train(config.replace(eval_games=0), tmp_path)
+    (row,) = pd.read_csv(tmp_path / "evaluations.csv").to_dict("records")
+    assert (row["win_rate"], row["return"]) == (0, row["score"] - 21 - 5)
+    assert Checkpoint.read(tmp_path / "checkpoints/best.safetensors").metadata["score"] == row["return"]
 
 
 def test_win_rate_is_over_the_complete_episodes(tmp_path):

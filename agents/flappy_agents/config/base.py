@@ -101,8 +101,8 @@ class Config:
     """Evaluate greedily at the first update after each multiple of this many env steps. It selects `best`."""
     validation_games: Annotated[int, Interval(ge=1, le=MAX_EVALUATION_EPISODES)] = 32
     """Courses in each evaluation of eval_every. They differ from those of training and of the final evaluation."""
-    validation_ticks: Annotated[int, Interval(ge=1, lt=2**31)] = 2_000
-    """The evaluations of eval_every truncate episodes here."""
+    validation_ticks: Annotated[int, Interval(ge=1, lt=2**31)] | None = None
+    """The evaluations of eval_every truncate episodes here: by default at 1,000, or with wins at eval_ticks."""
     keep_every: PositiveInt | None = None
     """Keep the weights as the checkpoint step-N, at the first update after each multiple of this many env steps."""
 

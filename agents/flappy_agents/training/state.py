@@ -21,6 +21,7 @@ from flappy_agents.storage.checkpoint import COURSES_KEY, LOGS_KEY, Checkpoint
 from flappy_agents.storage.directory import EVALUATIONS_LOG, RunDirectory
 from flappy_agents.storage.logs import RunLogger
 
+VALIDATION_TICKS = 1_000
 FIRST_VALIDATION_COURSE = 2**61  # far above the final evaluation's courses, and below those of training
 
 
@@ -86,7 +87,8 @@ class TrainingState:
         self.model.policy.set_training_mode(False)
         agent = Agent(self.model.policy, config.env_id, config.env_kwargs, self._courses)
         agent.config = config
-        result = evaluate(agent, config.validation_games, config.validation_ticks, True, FIRST_VALIDATION_COURSE)
+        max_ticks = config.validation_ticks or (config.eval_ticks if logger.can_win else VALIDATION_TICKS)
+        result = evaluate(agent, config.validation_games, max_ticks, True, FIRST_VALIDATION_COURSE)
         self.model.policy.set_training_mode(was_training)
         figures = {"score": result.scores.mean(), "return": result.returns.mean()}
         if result.won is None:
