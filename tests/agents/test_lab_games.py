@@ -5,21 +5,19 @@ import re
 import shutil
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
-from helpers import ROOT
 from tiny_runs import TINY
 
 from flappy_agents import analysis, load, train
 from flappy_agents.analysis import figures
-from flappy_agents.plugins import load_plugin
 from flappy_agents.report import sections, write_report
 from flappy_agents.sweep import write_summary
 
 
 @pytest.fixture(scope="module")
-def pong_run(tmp_path_factory):
-    load_plugin(ROOT / "examples/pong.py")
+def pong_run(pong, tmp_path_factory):
     settings = {"frame_skip": 20, "preprocess": "Grayscale(), Stack(1)", "eval_every": 400, "eval_ticks": 2000}
     train(TINY["dqn"].replace(game="Pong", validation_games=2, **settings), path := tmp_path_factory.mktemp("pong"))
     return path
@@ -73,3 +71,10 @@ def test_map_follows_the_probabilities_of_all_actions(pong_run):
 def test_exploration_counts_characters_and_not_bytes():
     actions = [f"{chr(48 + 100)}2".encode(), f"{chr(48 + 100)}1".encode(), b"01"]
     assert analysis.exploration(actions).distinct.tolist() == [1, 2, 3]
+
+
+def test_learning_curve_starts_at_the_first_complete_episode(pong_run):
+    assert (pd.read_csv(pong_run / "progress.csv")["games"] == 0).any()
+    progress = analysis.Run(pong_run).progress
+    assert progress["games"].min() > 0
+    assert progress["return"].max() < -10

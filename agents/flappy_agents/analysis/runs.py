@@ -78,6 +78,8 @@ class Run:
         Where progress.csv lacks the start of a run, the rows come from games.csv, with NaN seconds.
         """
         logged = self._read_table(run_files.PROGRESS_LOG, run_files.PROGRESS_COLUMNS)
+        if "win_rate" in logged:  # until an episode is complete, its rows have the partial returns
+            return logged[logged["games"] > 0].reset_index(drop=True)
         if len(logged) and self.directory.has_complete_progress():
             return logged
         episodes = self.games[~(self.games["total_steps"] >= logged["total_steps"].min())]
