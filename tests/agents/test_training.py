@@ -64,7 +64,7 @@ def test_a_run_can_start_from_another_agents_weights(runs, tmp_path, name, other
         train(TINY[name].replace(start_from=str(runs / other)), tmp_path)
     train(TINY[name].replace(start_from=str(runs / name), seed=1), tmp_path)
     weights = (load(*agent).policy.state_dict() for agent in ((tmp_path, "initial"), (runs / name, "latest")))
-    assert_same(*({key: value.numpy() for key, value in each.items()} for each in weights))
+    assert_same(*({key: value.numpy() for key, value in state.items()} for state in weights))
 
 
 @pytest.mark.parametrize("name", TINY)
