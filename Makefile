@@ -1,7 +1,7 @@
 PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 
-.PHONY: setup train onnx test coverage format lint test-libraries
+.PHONY: setup train onnx docs test coverage format lint test-libraries
 
 setup: .venv/installed
 
@@ -23,6 +23,9 @@ PRETRAINED := agents/flappy_agents/inference/pretrained
 onnx: setup
 	rm -f $(PRETRAINED)/*.onnx
 	for name in flappy-ppo pixelcopter-ppo; do $(BIN)/flappy-gym export $$name $(PRETRAINED)/$$name.onnx || exit; done
+
+docs: setup
+	$(BIN)/python docs/build.py $(ARGS)
 
 test: setup
 	$(BIN)/pytest -n 2 --dist loadfile $(ARGS)
