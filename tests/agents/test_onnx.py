@@ -12,6 +12,7 @@ from onnx.reference import ReferenceEvaluator
 from PIL import Image
 from sb3_contrib import RecurrentPPO
 from stable_baselines3 import A2C
+from threadpoolctl import ThreadpoolController
 from tiny_runs import TINY
 
 from flappy_agents import PRESETS, evaluate, load, train
@@ -132,6 +133,19 @@ def test_unsupported_export_writes_nothing(run_cli_expecting_error, tmp_path, mo
     }.items():
         assert message in run_cli_expecting_error("export", *arguments.split())
     assert [path.name for path in tmp_path.iterdir()] == ["lstm.zip"]
+
+
+def test_onnx_agent_runs_on_one_blas_thread(monkeypatch):
+    controller, thread_counts, run = ThreadpoolController().select(user_api="blas"), [], ReferenceEvaluator.run
+
+    def record_thread_count(*arguments):
+        thread_counts.append(min(pool["num_threads"] for pool in controller.info()))
+        return run(*arguments)
+
+    monkeypatch.setattr(ReferenceEvaluator, "run", record_thread_count)
+    with controller.limit(limits=2):
+        evaluate(BUNDLED_FILES["flappy-ppo"], 1, 1)
+    assert thread_counts == [1]
 
 
 def test_onnx_agent_has_saliency():

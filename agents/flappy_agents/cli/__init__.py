@@ -29,14 +29,8 @@ EPILOG = (
     'and ONNX files. Other agents need [agents]. To install an extra, run in a clone: pip install ".[window]"'
 )
 SHARED_MODULES = {
-    "annotated_types",
-    "docstring_parser",
-    "filelock",
-    "onnx",
-    "PIL",
-    "pydantic",
-    "rich",
-    "safetensors",
+    *("annotated_types", "docstring_parser", "filelock", "onnx", "PIL", "pydantic", "rich", "safetensors"),
+    "threadpoolctl",
 }
 AGENTS_MODULES = {
     *("imageio_ffmpeg", "jinja2", "matplotlib", "onnxscript", "pandas", "scipy", "stable_baselines3"),

@@ -9,6 +9,7 @@ import onnx
 from google.protobuf.message import DecodeError
 from gymnasium.spaces import Discrete
 from onnx.reference import ReferenceEvaluator
+from threadpoolctl import ThreadpoolController
 
 from flappy_agents.errors import RunError, prefix_errors
 from flappy_agents.inference.actors import (
@@ -24,6 +25,8 @@ BATCH_SIZE = 128  # bounds the memory of a convolution
 # The metadata's keys. `env_id` is text, and the others are JSON.
 ENV_ID_KEY, JSON_KEYS = "env_id", ("env_kwargs", "training_courses", "is_value_based")
 
+_THREAD_POOLS = ThreadpoolController().select(user_api="blas")
+
 
 class OnnxAgent:
     """A network from a batch of observations to logits of shape (batch, actions), and the env that it plays.
@@ -37,7 +40,7 @@ class OnnxAgent:
         try:
             model = onnx.load_model_from_string(path.read_bytes())
             onnx.checker.check_model(model)
-            self._evaluator = ReferenceEvaluator(model)
+            self._evaluator: Any = ReferenceEvaluator(model)
             (source,), (target,) = model.graph.input, model.graph.output
             self._input_name, input_type = source.name, source.type.tensor_type
             self._dtype = onnx.helper.tensor_dtype_to_np_dtype(input_type.elem_type)
@@ -85,7 +88,8 @@ class OnnxAgent:
             )
         rows = converted.reshape(-1, *self._shape)
         batches = (rows[start : start + BATCH_SIZE] for start in range(0, len(rows), BATCH_SIZE))
-        return np.concatenate([self._evaluator.run(None, {self._input_name: batch})[0] for batch in batches])  # type: ignore[index]
+        with _THREAD_POOLS.limit(limits=1):  # BLAS threads spin, which on a busy CPU is many times slower
+            return np.concatenate([self._evaluator.run(None, {self._input_name: batch})[0] for batch in batches])
 
 
 def format_metadata(actor: Any, is_value_based: bool) -> dict[str, str]:
