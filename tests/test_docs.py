@@ -12,10 +12,7 @@ from helpers import ROOT, run_python
 import flappy_agents
 
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
-DESCRIBED_ELSEWHERE = {
-    *("Config", "GameVectorEnv"),  # by each field's docstring, and by GameEnv
-    *("compute_influence", "Engine", "register_algorithm", "AlgorithmAdapter", "Interrupted"),
-}
+DESCRIBED_ELSEWHERE = {"Config", "GameVectorEnv"}  # by each field's docstring, and by GameEnv
 
 
 def read_snippets(page):

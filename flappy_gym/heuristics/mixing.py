@@ -51,7 +51,7 @@ _compute_mixed_probability = inline(compute_mixed_probability)
 
 
 def compute_influence(influence: float, decay: float, episode_count: int) -> float:
-    """Return the advice's weight after `episode_count` episodes: `influence * decay ** episode_count`."""
+    """Return the advice's weight: `influence`, multiplied by `decay` after each of `episode_count` episodes."""
     return influence * decay**episode_count
 
 

@@ -1,5 +1,7 @@
 """Loading, exporting and evaluating agents."""
 
+import shutil
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -103,7 +105,7 @@ def test_returns_use_default_rewards_and_conditions_are_reported(tmp_path):
 
 def test_run_directory_has_precedence_over_a_heuristics_name(runs, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    (tmp_path / "planner").symlink_to(runs / "reinforce")
+    shutil.copytree(runs / "reinforce", tmp_path / "planner")
     assert resolve_actor("planner", checkpoint="best").config.algorithm == "reinforce"
 
 

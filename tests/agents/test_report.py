@@ -1,8 +1,10 @@
 """The report's page, tables and learning curves."""
 
+import html
 import json
 import re
 import shutil
+import sys
 
 import numpy as np
 import pandas as pd
@@ -52,14 +54,15 @@ def make_curve(final_steps, final_score):
 
 
 def test_report_on_a_killed_run_is_complete_and_its_name_stays_text(runs, tmp_path):
-    run = shutil.copytree(runs / "reinforce", tmp_path / "<img src=x onerror=alert(1)> $\\bad{$ é")
+    name = "&amp; $^{$ é" if sys.platform == "win32" else "<img src=x onerror=alert(1)> $\\bad{$ é"
+    run = shutil.copytree(runs / "reinforce", tmp_path / name)
     (run / "evaluation.json").unlink()
     for log in ("games.csv", "actions.txt", "updates.csv", "progress.csv"):
         with (run / log).open("a") as file:
             file.write("1")
     page = render_page(run, out=tmp_path / "report")
-    assert "<img src=x" not in page
-    assert "&lt;img src=x onerror=alert(1)&gt; $\\bad{$ é" in page
+    assert name not in page
+    assert html.escape(name) in page
     assert "unfinished<td>120" in page
     assert page.count('src="data:') == len(list((tmp_path / "report").iterdir())) - 1 == 12
 

@@ -15,7 +15,7 @@ PRESETS: dict[str, Config] = {}
 
 
 def register_algorithm(spec: AlgorithmSpec) -> None:
-    """Make an algorithm and its presets available to every command and to `train`.
+    """Make the algorithm of `spec` and its presets available to every command and to `train`.
 
     Raises:
         ValueError: The spec is incomplete, or its name or a preset's is already registered.

@@ -23,7 +23,7 @@ from flappy_gym.games import get_game
 
 
 class AlgorithmAdapter[C: Config](ABC):
-    """Builds an algorithm's policy and model. The defaults suit SB3's on-policy algorithms.
+    """Builds an algorithm's policy and model from `config`. The defaults suit SB3's on-policy algorithms.
 
     Attributes:
         recorder_class: The callback that logs episodes and updates.
