@@ -64,7 +64,7 @@ def test_failed_run_is_reported_and_stops_no_other(tmp_path, capsys):
     rates = ["--vary", "learning-rate", "1e37", "1e-4", "--optimizer", "sgd"]
     assert main(["sweep", *TINY_FLAGS, *rates, "--seeds", "0", "--out", str(tmp_path)]) == 1
     captured = capsys.readouterr()
-    assert "NaN or Inf" in captured.out.partition("1e%2B37/seed-0: ")[2]
+    assert "NaN or Inf" in captured.out.partition(f"1e%2B37{os.sep}seed-0: ")[2]
     assert "1 of 2 runs failed" in captured.err
     assert [row["status"] for row in read_summary(tmp_path)] == ["finished", "unfinished"]
 
@@ -180,7 +180,8 @@ def test_too_many_runs_are_rejected_before_any_is_created():
 
 
 def test_summary_text_stays_text_in_a_spreadsheet(runs, tmp_path):
-    for name in ("=SUM(1,2)", "@a", "-1", 'x",=1,course=3-5'):
+    quote = "" if sys.platform == "win32" else '"'
+    for name in ("=SUM(1,2)", "@a", "-1", f"x{quote},=1,course=3-5"):
         shutil.copytree(runs / "reinforce", tmp_path / name / "seed-0")
     config_file = tmp_path / name / "seed-0/config.json"
     config_file.write_text(json.dumps(json.loads(config_file.read_text()) | {"course": "3-5"}))
