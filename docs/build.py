@@ -66,6 +66,7 @@ def render_api_page():
                 sections.append(template.render(griffe2md.prepare_context(member, options)))
     text = re.sub(r"(?m)^>>> .*(\n.+)*", r"```pycon\n\g<0>\n```", "\n\n".join(sections))
     text = re.sub(r"\[([^][]*)\]\(#[^)]*\)", r"\1", text)  # links to anchors that only a docs site would have
+    text = re.sub(r"\[\w+\[(\w+)\]\]\(#[^)]*\)", r"\1", text)  # the same, for type parameters
     text = re.sub(r"<code>(.*?)</code>", r"`\1`", text)
     index = (DOCS / "api.md").read_text(encoding="utf-8").partition(MARKER)[0]
     return f"{index}{MARKER}\n{mdformat.text(text)}"
