@@ -123,4 +123,4 @@ def test_gif_has_the_colors_and_duration_of_its_frames(tmp_path):
         ]
     assert sum(duration for _, duration in pairs) == 2000
     errors = np.abs(np.array([frame for frame, _ in pairs], np.int16) - frames)
-    assert errors.max() <= 16  # the first frame has more than 255 colors
+    assert errors.max() <= 3  # the sky has more than 255 colors

@@ -40,7 +40,7 @@ def _encode_gif(frames: Iterable[np.ndarray], fps: float) -> Iterator[bytes]:
         # Each frame has its own palette, and is transparent where it equals the previous one.
         is_changed = np.ones(frame.shape[:2], bool) if previous is None else (frame != previous).any(2)
         is_changed[0, 0] = True
-        colors = Image.fromarray(frame[is_changed][None]).quantize(TRANSPARENT_INDEX)
+        colors = Image.fromarray(frame[is_changed][None]).quantize(TRANSPARENT_INDEX, Image.Quantize.MAXCOVERAGE)
         indices = np.full(is_changed.shape, TRANSPARENT_INDEX, np.uint8)
         indices[is_changed] = np.asarray(colors)[0]
         image = Image.fromarray(indices)
