@@ -82,6 +82,14 @@ def held_names(monkeypatch):
     return names
 
 
+def test_a_read_only_directory_is_an_error_and_not_a_held_file(tmp_path, monkeypatch):
+    (path := tmp_path / "latest.safetensors").touch()
+    error = PermissionError(errno.EACCES, "Permission denied", str(path))
+    assert atomic.is_held(error, path)
+    monkeypatch.setattr(os, "access", lambda name, _: name != tmp_path)  # chmod does not restrict root
+    assert not atomic.is_held(error, path)
+
+
 @pytest.mark.parametrize("name", ["latest.safetensors", "best.safetensors", "games.csv", "progress.csv"])
 def test_run_continues_while_a_file_is_held_and_waits_at_its_end(runs, tmp_path, monkeypatch, held_names, name):
     monkeypatch.setattr("flappy_agents.training.callbacks.PERIODIC_SAVE_TIMEOUT", 0, raising=False)

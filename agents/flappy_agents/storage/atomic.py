@@ -31,7 +31,8 @@ def to_extended_path(path: Path) -> Path:
 
 def is_held(error: OSError, path: Path) -> bool:
     """Whether `error` means that another process has `path` open, which on Windows denies a write to it."""
-    return isinstance(error, PermissionError) and path.is_file() and os.access(path, os.W_OK)
+    is_writable = path.is_file() and os.access(path, os.W_OK) and os.access(path.parent, os.W_OK)
+    return isinstance(error, PermissionError) and is_writable
 
 
 def retry_while_held(write: Callable[[], object], path: Path, timeout: float) -> None:
