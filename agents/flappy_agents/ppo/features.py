@@ -156,10 +156,10 @@ def track_thin_object(columns: torch.Tensor) -> torch.Tensor:
     This is a morphological top-hat transform. `columns` is (..., frames, height), and the result (..., frames).
     A frame in which the object has merged with another keeps the row of the frame before it.
     """
-    columns = columns.contiguous()
-    eroded = columns[..., :-2].minimum(columns[..., 1:-1]).minimum(columns[..., 2:])
-    opened = eroded[..., :-2].maximum(eroded[..., 1:-1]).maximum(eroded[..., 2:])
-    contrasts, rows = (columns[..., MARGIN_ROWS:-MARGIN_ROWS] - opened).max(dim=-1)
+    pixels = columns.movedim(-1, 0).contiguous()  # torch vectorizes over the last axes
+    eroded = pixels[:-2].minimum(pixels[1:-1]).minimum(pixels[2:])
+    opened = eroded[:-2].maximum(eroded[1:-1]).maximum(eroded[2:])
+    contrasts, rows = (pixels[MARGIN_ROWS:-MARGIN_ROWS] - opened).max(dim=0)
     tracked_rows = [rows[..., 0]]
     for frame in range(1, columns.shape[-2]):
         tracked_rows.append(torch.where(contrasts[..., frame] > 0, rows[..., frame], tracked_rows[-1]))
