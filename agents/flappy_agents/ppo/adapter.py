@@ -125,10 +125,10 @@ class PPOAdapter(AlgorithmAdapter[PPOConfig]):
             options = {"action_count": int(env.action_space.n)}
             if config.network == "centered":
                 options["column"] = find_player_column(env.reset(seed=0)[0][-1])
-            elif config.centering_steps:
-                options["centering_steps"] = config.centering_steps
+            elif config.centering_steps and config.net_arch:
+                options |= {"layer_size": kwargs["net_arch"].pop(0), "centering_steps": config.centering_steps}
             else:
-                raise RunError("network='tracking' needs centering_steps above 0")
+                raise RunError("network='tracking' needs centering_steps above 0, and a layer in net_arch")
         extractor_class = PlayerCenteredFeatures if config.network == "centered" else TrackingFeatures
         return DensePolicy, kwargs | {
             "features_extractor_class": extractor_class,

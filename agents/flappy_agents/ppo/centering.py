@@ -14,7 +14,7 @@ class InputCentering(nn.Module):
     """Subtracts a running mean and divides by a standard deviation. It starts as the identity.
 
     Args:
-        size: The number of inputs.
+        size: The largest number of inputs.
         step_count: The statistics are frozen after this many env steps.
         is_image: Divide all inputs by one deviation. A pixel's own would magnify the pixels that rarely change.
     """
@@ -35,16 +35,16 @@ class InputCentering(nn.Module):
         self.register_buffer("remaining_steps", torch.tensor(step_count))
 
     def forward(self, inputs: torch.Tensor) -> torch.Tensor:
-        return (inputs - self.mean).mul_(self.scale)
+        return (inputs - self.mean[: inputs.shape[1]]).mul_(self.scale[: inputs.shape[1]])
 
     def update_statistics(self, inputs: torch.Tensor, step_count: int) -> None:
         """Add `inputs`, of shape (batch, size), as a sample of `step_count` env steps."""
         self.measured_steps += step_count
         self.remaining_steps -= step_count
         weight = step_count / int(self.measured_steps)
-        self.mean.lerp_(inputs.mean(0), weight)
-        self.square_mean.lerp_(inputs.square().mean(0), weight)
-        variance = (self.square_mean - self.mean.square()).clamp(min=0)
+        mean = self.mean[: inputs.shape[1]].lerp_(inputs.mean(0), weight)
+        square_mean = self.square_mean[: inputs.shape[1]].lerp_(inputs.square().mean(0), weight)
+        variance = (square_mean - mean.square()).clamp(min=0)
         variance = variance.mean() + MIN_PIXEL_VARIANCE if self.is_image else variance + MIN_ELEMENT_VARIANCE
         self.scale.copy_(variance.rsqrt())
 

@@ -64,7 +64,7 @@ class PPOConfig(AdviceConfig):
         return super().get_inactive_settings() | inactive
 
 
-_FLAPPY_STEPS, _PIXELCOPTER_STEPS, _GENERAL_STEPS = 6_000_000, 5_000_000, 10_000_000
+_FLAPPY_STEPS, _PIXELCOPTER_STEPS, _GENERAL_STEPS = 6_000_000, 5_000_000, 7_000_000
 
 _FLAPPY_PPO = PPOConfig(
     steps=_FLAPPY_STEPS,
@@ -115,7 +115,6 @@ _GENERAL_PPO = replace(
     steps=_GENERAL_STEPS,
     preprocess="ppo",
     reward_clip=(-1, 0.05),  # gains still count, and add little variance where surviving is the whole task
-    learning_rate=1e-3,
     decay_steps=_GENERAL_STEPS,
     network="tracking",
     initial_logit=0.0,

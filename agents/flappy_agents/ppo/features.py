@@ -16,7 +16,7 @@ DISPLACEMENT_SCALE, POSITION_SCALE = 0.8, 0.12
 ACCELERATION_RANGE = (-4, 2)  # in rows per step squared; each value has a one-hot input
 ENCODER_SIZES = (64, 32)
 WINDOW_FRACTION = 0.8  # of the frame's height
-DENSE_FRAME_COUNT = 2
+WINDOW_GAIN = 0.3  # keeps hundreds of centered pixels from outweighing the trajectory
 MARGIN_ROWS = 2  # at the top and the bottom, which the tracker does not search
 MIN_EXPLAINED_VARIANCE = 0.2
 MIN_SEARCH_SAMPLES = 200
@@ -31,8 +31,6 @@ class TrajectoryFeatures(BaseFeaturesExtractor):
 
     Args:
         observation_space: uint8 stacks of gray frames, (frames, height, width).
-        pixel_count: The number of features that precede those of the trajectory.
-        row_count: The height of the result of `center_frames`.
         action_count: The number of actions.
 
     Attributes:
@@ -43,10 +41,15 @@ class TrajectoryFeatures(BaseFeaturesExtractor):
     acceleration_values: torch.Tensor
     column: int
 
-    def __init__(self, observation_space: spaces.Box, pixel_count: int, row_count: int, action_count: int) -> None:
-        frame_count, (hidden_size, encoding_size) = observation_space.shape[0], ENCODER_SIZES
+    def __init__(self, observation_space: spaces.Box, action_count: int) -> None:
+        (frame_count, height, width), (hidden_size, encoding_size) = observation_space.shape, ENCODER_SIZES
+        row_count = round(height * WINDOW_FRACTION)
         self.prediction_count = PREVIOUS_ACTION_COUNT * (action_count - 1)
-        super().__init__(observation_space, pixel_count + frame_count + encoding_size + self.prediction_count)
+        self.window_size, self.trajectory_size = (
+            row_count * width,
+            frame_count + encoding_size + self.prediction_count,
+        )
+        super().__init__(observation_space, self.window_size + self.trajectory_size)
         values = torch.arange(ACCELERATION_RANGE[0], ACCELERATION_RANGE[1] + 1, dtype=torch.float32)
         self.register_buffer("acceleration_values", values, persistent=False)
         self.register_buffer("row_offsets", torch.arange(row_count) - (row_count - 1) // 2, persistent=False)
@@ -59,21 +62,21 @@ class TrajectoryFeatures(BaseFeaturesExtractor):
         )
         self.action_decoder = nn.Linear(encoding_size, self.prediction_count)
 
-    def center_frames(self, observations: torch.Tensor, player_rows: torch.Tensor, count: int) -> torch.Tensor:
-        """Return the newest `count` frames, flattened, with the player's newest row in the middle."""
+    def select_window(self, observations: torch.Tensor, player_rows: torch.Tensor) -> torch.Tensor:
+        """Return the rows of the newest frame around the player's, as float32 (batch, window_size)."""
         batch_size, frame_count, height, width = observations.shape
-        frames = torch.arange(batch_size * frame_count, device=observations.device).view(-1, frame_count, 1)
-        rows = (player_rows[:, -1:] + self.row_offsets).clamp_(0, height - 1)[:, None] + frames[:, -count:] * height
-        return observations.reshape(-1, width).index_select(0, rows.flatten()).view(batch_size, -1)
+        frame_starts = torch.arange(1, batch_size + 1, device=observations.device) * (frame_count * height) - height
+        rows = (player_rows[:, -1:] + self.row_offsets).clamp_(0, height - 1).add_(frame_starts[:, None])
+        return observations.reshape(-1, width).index_select(0, rows.flatten()).view(batch_size, -1).float()
 
-    def encode_trajectory(self, player_rows: torch.Tensor, height: int) -> list[torch.Tensor]:
+    def encode_trajectory(self, player_rows: torch.Tensor, height: int) -> torch.Tensor:
         """Return the features of the player's rows, which are int64 (batch, frames)."""
         positions = player_rows.float() - height / 2
         displacements = positions.diff()
         trajectory = torch.cat([displacements * DISPLACEMENT_SCALE, positions[:, -1:] * POSITION_SCALE], dim=1)
         one_hot = displacements.diff().clamp_(*ACCELERATION_RANGE)[..., None] == self.acceleration_values
         encoding = self.encoder(torch.cat([trajectory, one_hot.flatten(1)], dim=1))
-        return [trajectory, encoding, self.action_decoder(encoding).sigmoid()]
+        return torch.cat([trajectory, encoding, self.action_decoder(encoding).sigmoid()], dim=1)
 
 
 class PlayerCenteredFeatures(TrajectoryFeatures):
@@ -88,37 +91,44 @@ class PlayerCenteredFeatures(TrajectoryFeatures):
     """
 
     def __init__(self, observation_space: spaces.Box, column: int = 0, action_count: int = 2) -> None:
-        _, height, width = observation_space.shape
-        row_count = round(height * WINDOW_FRACTION)
-        super().__init__(observation_space, row_count * width, row_count, action_count)
+        super().__init__(observation_space, action_count)
         self.column = column
 
     def forward(self, observations: torch.Tensor) -> torch.Tensor:
         """Take pixel values from 0 to 255, in any dtype."""
         player_rows = observations[..., self.column].max(dim=2).indices
-        window = self.center_frames(observations, player_rows, 1).float().mul_(1 / 255)
-        return torch.cat([window, *self.encode_trajectory(player_rows, observations.shape[2])], dim=1)
+        window = self.select_window(observations, player_rows).mul_(1 / 255)
+        return torch.cat([window, self.encode_trajectory(player_rows, observations.shape[2])], dim=1)
 
 
 class TrackingFeatures(TrajectoryFeatures):
-    """The two newest frames with `InputCentering`, centered on the player if the first rollout reveals one.
+    """A dense layer on whole frames with `InputCentering`. It follows a player that the first rollout reveals.
 
     Each column's candidate is its brightest thin object. A candidate is the player if the agent's own actions
-    explain its vertical acceleration. If none is, the frames stay as they are and the trajectory's features are 0.
+    explain its vertical acceleration. The layer then reads the newest frame, shifted to center the player, and the
+    player's trajectory. Otherwise it reads the two newest frames as they are.
 
     Args:
         observation_space: uint8 stacks of gray frames, (frames, height, width).
+        layer_size: The number of the layer's outputs.
         centering_steps: The env steps over which `InputCentering` measures.
         action_count: The number of actions.
     """
 
     stored_column: torch.Tensor
 
-    def __init__(self, observation_space: spaces.Box, centering_steps: int, action_count: int) -> None:
-        _, height, width = observation_space.shape
-        super().__init__(observation_space, DENSE_FRAME_COUNT * height * width, height, action_count)
-        self.centering = InputCentering(DENSE_FRAME_COUNT * height * width, centering_steps, is_image=True)
+    def __init__(
+        self, observation_space: spaces.Box, layer_size: int, centering_steps: int, action_count: int
+    ) -> None:
+        super().__init__(observation_space, action_count)
+        frame_pair_size = observation_space.low[-2:].size
+        self.centering = InputCentering(frame_pair_size, centering_steps, is_image=True)
         self.centering.scale.fill_(1 / 255)
+        self.frame_pair_layer = nn.Linear(frame_pair_size, layer_size)
+        self.window_layer = nn.Linear(self.window_size, layer_size, bias=False)
+        self.trajectory_layer = nn.Linear(self.trajectory_size, layer_size)
+        self.activation = nn.Sequential(nn.LayerNorm(layer_size), nn.ReLU())
+        self._features_dim = layer_size + self.prediction_count
         # `forward` branches on `column`, which as a tensor would block export and synchronize with a GPU.
         self.column = -1
         self.register_buffer("stored_column", torch.tensor(self.column))
@@ -128,9 +138,11 @@ class TrackingFeatures(TrajectoryFeatures):
         """Take pixel values from 0 to 255, in any dtype."""
         pixels, player_rows = self._select_pixels(observations)
         if player_rows is None:
-            return nn.functional.pad(self.centering(pixels), (0, self.features_dim - pixels.shape[1]))
+            outputs = self.activation(self.frame_pair_layer(self.centering(pixels)))
+            return nn.functional.pad(outputs, (0, self.prediction_count))
         trajectory = self.encode_trajectory(player_rows, observations.shape[2])
-        return torch.cat([self.centering(pixels), *trajectory], dim=1)
+        outputs = self.window_layer(self.centering(pixels)) * WINDOW_GAIN + self.trajectory_layer(trajectory)
+        return torch.cat([self.activation(outputs), trajectory[:, -self.prediction_count :]], dim=1)
 
     def measure_inputs(self, observations: torch.Tensor, previous_actions: torch.Tensor, step_count: int) -> None:
         """Update the statistics from a sample of a rollout of `step_count` env steps."""
@@ -141,9 +153,9 @@ class TrackingFeatures(TrajectoryFeatures):
 
     def _select_pixels(self, observations: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor | None]:
         if self.column < 0:
-            return observations[:, -DENSE_FRAME_COUNT:].float().flatten(1), None
+            return observations[:, -2:].float().flatten(1), None
         player_rows = track_thin_object(observations[..., self.column])
-        return self.center_frames(observations, player_rows, DENSE_FRAME_COUNT).float(), player_rows
+        return self.select_window(observations, player_rows), player_rows
 
 
 def _restore_column(features: TrackingFeatures, _keys: object) -> None:
