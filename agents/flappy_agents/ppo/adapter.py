@@ -11,6 +11,7 @@ from gymnasium import spaces
 from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.preprocessing import is_image_space
 
+from flappy_agents.config.base import interpolate
 from flappy_agents.errors import RunError
 from flappy_agents.features import MIN_IMAGE_SIDE
 from flappy_agents.ppo.algorithm import LOOP_FIELDS, PPO
@@ -154,7 +155,10 @@ class PPOAdapter(AlgorithmAdapter[PPOConfig]):
             kwargs["policy_kwargs"] |= {"optimizer_kwargs": {"matrix_lr_scale": config.matrix_lr_scale}}
         if config.device == "auto" and config.network != "cnn":
             kwargs["device"] = "cpu"  # with envs on the CPU, a small network is faster there
-        return PPO(**{name: getattr(config, name) for name in (*SB3_FIELDS, *EXTENSION_FIELDS)}, **kwargs)
+        model: Any = PPO(**{name: getattr(config, name) for name in (*SB3_FIELDS, *EXTENSION_FIELDS)}, **kwargs)
+        coefficients = config.ent_coef, config.final_ent_coef
+        model.ent_coef = lambda _: interpolate(*coefficients, model.num_timesteps / config.decay_steps)
+        return model
 
     def create_stock_model(self, policy: DensePolicy, env: FlappyVecEnv) -> stable_baselines3.PPO:
         kwargs: dict[str, Any] = {"gamma": self.config.gamma, "gae_lambda": self.config.gae_lambda, "device": "cpu"}

@@ -283,7 +283,8 @@ class PPO(AdviceMixin, stable_baselines3.PPO):
         schedules: Any = self.clip_range, self.clip_range_vf
         clip_range, clip_range_vf = (fn and fn(self._current_progress_remaining) for fn in schedules)
         rule = self.rule if self.heuristic is not None and self.advice_mode == "mixing" else None
-        return LossOptions(clip_range, clip_range_vf, self.ent_coef, self.vf_coef, rule)
+        ent_coef = self.ent_coef(self._current_progress_remaining) if callable(self.ent_coef) else self.ent_coef
+        return LossOptions(clip_range, clip_range_vf, ent_coef, self.vf_coef, rule)
 
     def _run_epochs(
         self, transitions: Transitions, permutations: list[np.ndarray], options: LossOptions

@@ -33,6 +33,8 @@ class PPOConfig(AdviceConfig):
     gae_lambda: UnitInterval = 0.95
     clip_range: PositiveFloat = 0.2
     ent_coef: NonNegativeFloat = 0.0
+    final_ent_coef: NonNegativeFloat | None = None
+    """ent_coef changes linearly to this over decay_steps."""
     vf_coef: NonNegativeFloat = 0.5
     max_grad_norm: PositiveFloat = 0.5
     optimizer: Literal["adam", "muon"] = "adam"
@@ -59,6 +61,8 @@ class PPOConfig(AdviceConfig):
         inactive = {"matrix_lr_scale": "with optimizer='adam'"} if self.optimizer == "adam" else {}
         if self.network in ("centered", "cnn"):
             inactive["centering_steps"] = f"with network={self.network!r}"
+        if self.final_learning_rate is None:
+            inactive["final_ent_coef"] = "without final_learning_rate"
         if self.n_envs == 1:
             inactive["restart_fraction"] = "with n_envs=1"
         return super().get_inactive_settings() | inactive

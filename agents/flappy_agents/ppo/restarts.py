@@ -45,7 +45,7 @@ class RestartPool:
             snapshot[name][:count] = array[rows]
         observations = snapshot.pop(_OBSERVATIONS)
         self.env.unwrapped_envs.restore(snapshot)
-        self._restart_step = self._episode_start_steps[:count] = self._step_count
+        self._restart_step = self._step_count
         return observations
 
     def record_state(self, observations: np.ndarray) -> None:
@@ -61,6 +61,7 @@ class RestartPool:
         for index in np.flatnonzero(dones).tolist():
             has_crashed[index] = not (infos[index]["TimeLimit.truncated"] or infos[index].get("won"))
         oldest_step = (self._step_count // SNAPSHOT_INTERVAL - SNAPSHOT_COUNT + 1) * SNAPSHOT_INTERVAL
+        has_crashed[: self._env_count] = False  # a state that always crashes would otherwise fill the pool
         if has_crashed.any():
             self._add_to_pool(np.flatnonzero(has_crashed & (self._episode_start_steps <= oldest_step)))
         self._step_count += 1

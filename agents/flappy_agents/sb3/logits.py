@@ -45,4 +45,12 @@ def make_logit_fn(policy: Any) -> LogitFn | None:
         return torch.cat([compute_logits(policy, batch) for batch in observations.split(BATCH_SIZE)])
 
     compute = policy.create_logit_fn() if hasattr(policy, "create_logit_fn") else compute_in_batches
-    return torch.no_grad()(lambda observations: compute(policy.obs_to_tensor(observations)[0]).cpu().numpy())
+    shape, device = policy.observation_space.shape, policy.device
+
+    @torch.no_grad()
+    def compute_from_array(observations: np.ndarray) -> np.ndarray:
+        if np.shape(observations)[1:] == shape:  # SB3's checks take a fifth of a small network's time
+            return compute(torch.tensor(np.ascontiguousarray(observations), device=device)).cpu().numpy()
+        return compute(policy.obs_to_tensor(observations)[0]).cpu().numpy()
+
+    return compute_from_array
