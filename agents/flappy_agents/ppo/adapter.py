@@ -121,6 +121,7 @@ class PPOAdapter(AlgorithmAdapter[PPOConfig]):
             return CnnPolicy, kwargs
         if config.network == "dense":
             return DensePolicy, kwargs | {"centering_steps": config.centering_steps}
+        env: Any
         with gymnasium.make(config.env_id, **config.env_kwargs) as env:
             require_frame_stack(config.network, env.observation_space)
             options = {"action_count": int(env.action_space.n)}

@@ -11,7 +11,7 @@ from flappy_agents.sb3.vec_env import FlappyVecEnv
 type Arrays = dict[str, np.ndarray]
 
 POOL_SIZE = 2000
-# A restart is 24 to 31 steps before its crash, and lasts at least RESTART_INTERVAL steps.
+# A restart is 8 to 31 steps before its crash, and lasts at least RESTART_INTERVAL steps.
 SNAPSHOT_INTERVAL, SNAPSHOT_COUNT = 8, 4
 RESTART_INTERVAL = SNAPSHOT_INTERVAL * SNAPSHOT_COUNT
 _OBSERVATIONS = "observations"
@@ -28,18 +28,19 @@ class RestartPool:
         if not isinstance(env, FlappyVecEnv) or env.envs is not env.unwrapped_envs:
             raise ValueError(f"restart_fraction needs an env from make_vec_env without wrappers, not {env}")
         self.env, self._env_count = env, env_count
-        self._min_tick_reward = min(env.unwrapped_envs.rewards["tick"], 0) * env.unwrapped_envs.frame_skip
+        envs: Any = env.unwrapped_envs
+        self._min_tick_reward = min(envs.rewards["tick"], 0) * envs.frame_skip
         self._pool: Arrays = {}
         self._snapshots: list[Arrays] = []  # oldest first
-        self._crash_count = self._step_count = self._restart_step = 0
+        self._added_count = self._step_count = self._restart_step = 0
         self._episode_start_steps = np.zeros(env.num_envs, np.int64)
 
     def restart_envs(self, observations: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Restart the envs if that is due, and return all envs' observations. Call it between rollouts."""
         count = self.env.partial_env_count = self._env_count
-        if not self._crash_count or self._step_count - self._restart_step < RESTART_INTERVAL:
+        if not self._added_count or self._step_count - self._restart_step < RESTART_INTERVAL:
             return observations
-        rows = rng.integers(min(self._crash_count, POOL_SIZE), size=count)
+        rows = rng.integers(min(self._added_count, POOL_SIZE), size=count)
         snapshot = self.env.unwrapped_envs.snapshot() | {_OBSERVATIONS: observations.copy()}
         for name, array in self._pool.items():
             snapshot[name][:count] = array[rows]
@@ -60,18 +61,21 @@ class RestartPool:
         has_crashed = rewards < np.float32(self._min_tick_reward * 1.001)  # a margin for the rounding of sums
         for index in np.flatnonzero(dones).tolist():
             has_crashed[index] = not (infos[index]["TimeLimit.truncated"] or infos[index].get("won"))
-        oldest_step = (self._step_count // SNAPSHOT_INTERVAL - SNAPSHOT_COUNT + 1) * SNAPSHOT_INTERVAL
         has_crashed[: self._env_count] = False  # a state that always crashes would otherwise fill the pool
         if has_crashed.any():
-            self._add_to_pool(np.flatnonzero(has_crashed & (self._episode_start_steps <= oldest_step)))
+            for age, snapshot in enumerate(self._snapshots[-2::-1], 1):
+                snapshot_step = (self._step_count // SNAPSHOT_INTERVAL - age) * SNAPSHOT_INTERVAL
+                self._add_to_pool(
+                    snapshot, np.flatnonzero(has_crashed & (self._episode_start_steps <= snapshot_step))
+                )
         self._step_count += 1
         self._episode_start_steps[dones] = self._step_count
 
     def state_dict(self) -> Arrays:
         """Return everything that determines future restarts."""
-        groups = {"pool": self._pool, **dict(enumerate(self._snapshots))}
+        groups: dict[object, Arrays] = {"pool": self._pool, **dict(enumerate(self._snapshots))}
         return {f"{group}/{name}": array for group, arrays in groups.items() for name, array in arrays.items()} | {
-            "counters": np.array([self._crash_count, self._step_count, self._restart_step]),
+            "counters": np.array([self._added_count, self._step_count, self._restart_step]),
             "episode_start_steps": self._episode_start_steps,
         }
 
@@ -83,13 +87,13 @@ class RestartPool:
             return {key.removeprefix(prefix): np.array(state[key]) for key in state if key.startswith(prefix)}
 
         self._pool, self._snapshots = read_group("pool"), list(filter(None, map(read_group, range(SNAPSHOT_COUNT))))
-        self._crash_count, self._step_count, self._restart_step = state["counters"].tolist()
+        self._added_count, self._step_count, self._restart_step = state["counters"].tolist()
         self._episode_start_steps[:] = state["episode_start_steps"]
 
-    def _add_to_pool(self, indices: np.ndarray) -> None:
-        rows = (self._crash_count + np.arange(len(indices))) % POOL_SIZE
-        for name, array in self._snapshots[0].items():
+    def _add_to_pool(self, snapshot: Arrays, indices: np.ndarray) -> None:
+        rows = (self._added_count + np.arange(len(indices))) % POOL_SIZE
+        for name, array in snapshot.items():
             if name not in self._pool:
                 self._pool[name] = np.zeros((POOL_SIZE, *array.shape[1:]), array.dtype)
             self._pool[name][rows] = array[indices]
-        self._crash_count += len(indices)
+        self._added_count += len(indices)
