@@ -82,8 +82,10 @@ class Config:
     """Episodes played at once."""
     learning_rate: PositiveFloat = 1e-4
     final_learning_rate: PositiveFloat | None = None
-    """The learning rate changes linearly to this over decay_steps."""
+    """The learning rate changes to this over decay_steps."""
     decay_steps: PositiveInt = 1_000_000
+    decay_power: PositiveFloat = 1.0
+    """The remaining fraction of decay_steps is raised to this power. 1 is linear, and more ends at lower rates."""
     gamma: UnitInterval = 0.99
     """The discount for each step."""
     device: str = "auto"
@@ -171,7 +173,7 @@ class Config:
         if self.observation == "state":
             inactive["preprocess"] = "with observation='state'"
         if self.final_learning_rate is None:
-            inactive["decay_steps"] = "without final_learning_rate"
+            inactive["decay_steps"] = inactive["decay_power"] = "without final_learning_rate"
         if self.initial_pipe_gap is None:
             inactive["pipe_gap_steps"] = "without initial_pipe_gap"
         if self.eval_every is None:
@@ -311,10 +313,10 @@ def parse_game_name(name: str) -> str:
     raise RunError(f"game must be one of {', '.join(names)}, not {name!r}", "load a plugin's game with --plugin")
 
 
-def interpolate(initial: float, final: float | None, fraction: float) -> float:
-    """Return a linear schedule's value at `fraction`. It is constant past 1, or if `final` is None."""
+def interpolate(initial: float, final: float | None, fraction: float, power: float = 1) -> float:
+    """Return a polynomial schedule's value at `fraction`. It is constant past 1, or if `final` is None."""
     final = initial if final is None else final
-    return final + (initial - final) * max(1 - fraction, 0)
+    return final + (initial - final) * max(1 - fraction, 0) ** power
 
 
 def _adapt_pipeline(config: Config) -> str:

@@ -157,8 +157,9 @@ class PPOAdapter(AlgorithmAdapter[PPOConfig]):
         if config.device == "auto" and config.network != "cnn":
             kwargs["device"] = "cpu"  # with envs on the CPU, a small network is faster there
         model: Any = PPO(**{name: getattr(config, name) for name in (*SB3_FIELDS, *EXTENSION_FIELDS)}, **kwargs)
-        coefficients = config.ent_coef, config.final_ent_coef
-        model.ent_coef = lambda _: interpolate(*coefficients, model.num_timesteps / config.decay_steps)
+        model.ent_coef = lambda _: interpolate(
+            config.ent_coef, config.final_ent_coef, model.num_timesteps / config.decay_steps, config.decay_power
+        )
         return model
 
     def create_stock_model(self, policy: DensePolicy, env: FlappyVecEnv) -> stable_baselines3.PPO:

@@ -39,7 +39,9 @@ class TrainingState:
             policy=policy_class,
             policy_kwargs=policy_kwargs,
             env=self.env,
-            learning_rate=StepSchedule(lambda: interpolate(*learning_rates, self.steps / config.decay_steps)),
+            learning_rate=StepSchedule(
+                lambda: interpolate(*learning_rates, self.steps / config.decay_steps, config.decay_power)
+            ),
             gamma=config.gamma,
             seed=config.seed,
             device=config.device,
