@@ -1,6 +1,7 @@
 """A plugin for training.py: SB3's own PPO class, with `flappy-ppo`'s env, network and hyperparameters.
 
-It has the native vector env and the clipped rewards too. It lacks Muon, sampling by advantage and overlap.
+It has the native vector env and the clipped rewards too. It lacks Muon, sampling by advantage, overlap, input
+centering and restarts.
 """
 
 from dataclasses import dataclass
@@ -14,7 +15,7 @@ from flappy_agents.ppo.adapter import SB3_FIELDS, PPOAdapter
 from flappy_agents.ppo.config import PPOConfig
 from flappy_agents.sb3.serializer import RolloutSerializer
 
-STEPS = 6_000_000
+STEPS = 3_000_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,5 +45,6 @@ class StockAdapter(PPOAdapter):
 
 
 overrides = {"steps": STEPS, "decay_steps": STEPS, "optimizer": "adam", "sample_fraction": 1.0, "overlap": False}
+overrides |= {"centering_steps": 0, "restart_fraction": 0.0, "n_envs": 512, "learning_rate": 2e-3, "decay_power": 1}
 preset = StockConfig(**vars(PRESETS["flappy-ppo"]) | overrides)
 register_algorithm(AlgorithmSpec(StockConfig, StockAdapter, {"flappy-stock-ppo": preset}))

@@ -1,6 +1,6 @@
 """Times the training commands, compares PPO with stock SB3's, and draws the README's learning curves.
 
-The FlappyBird part takes about as long as flappy-dqn's training, plus 3 minutes. It needs Linux or macOS.
+By default it takes about 3 minutes, and a DQN preset about 8. It needs Linux or macOS.
 """
 
 import argparse
@@ -20,7 +20,7 @@ MAX_RSS_BYTES = 1 if sys.platform == "darwin" else 1024  # the unit of ru_maxrss
 CURVES = {
     "flappy-ppo": ("flappy-ppo", "#0072B2"),
     "flappy-stock-ppo": ("Stock SB3 PPO, same input and network", "#E69F00"),
-    "flappy-dqn": ("flappy-dqn", "#555555"),
+    "ppo": ("ppo, from whole frames", "#555555"),
 }
 WARM_UP_STEPS = 2_500
 
@@ -42,7 +42,7 @@ def run_training(preset, run_directory, *flags):
 
 
 def measure_preset(preset, output_directory, flags):
-    """Train a preset, after a short run that fills Numba's cache, and print its row."""
+    """Train a preset, after a short run that fills Numba's cache, print its row, and return its steps a second."""
     run_training(preset, output_directory / "warm-up" / preset, "--steps", WARM_UP_STEPS, "--eval-ticks", 10)
     run_directory = output_directory / preset
     command_seconds, peak_bytes = run_training(preset, run_directory, *flags)
@@ -61,7 +61,7 @@ def measure_preset(preset, output_directory, flags):
         f"{evaluation['return']['mean']:,.0f}",
         evaluation["games"] - evaluation["truncated"],
     )
-    return {"command_seconds": command_seconds, "training_seconds": training["seconds"], "rate": rate}
+    return rate
 
 
 def draw_curves(output_directory, figure_path):
@@ -86,27 +86,22 @@ def draw_curves(output_directory, figure_path):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--pixelcopter", action="store_true", help="compare the Pixelcopter presets instead")
+    parser.add_argument("presets", nargs="*", help="time these presets instead, and draw no figure")
     parser.add_argument("--steps", type=int, help="shorten every run to this many steps")
     parser.add_argument("--figure", type=Path, default=FIGURE, help="default: docs/learning-curves.png")
     parser.add_argument("--out", type=Path, help="keep the runs in this new directory")
     arguments = parser.parse_args()
     flags = ["--steps", arguments.steps] if arguments.steps else []
-    game = "pixelcopter" if arguments.pixelcopter else "flappy"
 
     with tempfile.TemporaryDirectory() as temporary_directory:
         output_directory = arguments.out or Path(temporary_directory)
         print_header(
             "Preset", "Command", "Training", "Steps", "Steps a second", "Memory", "Disk", "Return", "Crashes"
         )
-        presets = ["pixelcopter-ppo", "pixelcopter-dqn"] if arguments.pixelcopter else CURVES
-        results = {preset: measure_preset(preset, output_directory, flags) for preset in presets}
-        ppo = results[f"{game}-ppo"]
-        speedup = results[f"{game}-dqn"]["training_seconds"] / ppo["command_seconds"]
-        print(f"\nThe whole {game}-ppo command is {speedup:.1f} times as fast as {game}-dqn's training.")
-        if not arguments.pixelcopter:
-            stock_rate = results["flappy-stock-ppo"]["rate"]
-            print(f"It makes {ppo['rate'] / stock_rate:.1f} times as many steps a second as stock PPO.")
+        rates = {preset: measure_preset(preset, output_directory, flags) for preset in arguments.presets or CURVES}
+        if not arguments.presets:
+            ratio = rates["flappy-ppo"] / rates["flappy-stock-ppo"]
+            print(f"\nflappy-ppo makes {ratio:.1f} times as many steps a second as stock PPO.")
             draw_curves(output_directory, arguments.figure)
 
 

@@ -52,6 +52,12 @@ def test_run_resumes_as_it_did_in_the_release(expected, run_cli, tmp_path, name)
     )
 
 
+def test_copied_config_takes_no_later_settings_from_its_preset(expected, run_cli, tmp_path):
+    path = (tmp_path / "ppo-dense/config.json").copy(tmp_path / "copy.json")
+    run_cli("train", "--config", path, "--out", tmp_path / "run")
+    assert analysis.Run(tmp_path / "run").config == analysis.Run(tmp_path / "ppo-dense").config
+
+
 def test_runs_are_reported(expected, run_cli, tmp_path):
     run_cli("report", *(tmp_path / name for name in RUNS), "--out", tmp_path / "report")
     page = (tmp_path / "report/index.html").read_text(encoding="utf-8")

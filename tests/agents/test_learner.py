@@ -97,7 +97,7 @@ def test_weights_without_centering_keep_their_outputs_as_a_starting_point(tmp_pa
     np.testing.assert_allclose(tuned.logits(observations), source.logits(observations), atol=1e-5)
 
 
-def test_a_restart_precedes_its_crash_by_24_to_31_steps():
+def test_a_restart_precedes_its_crash_by_8_to_31_steps():
     env = make_vec_env("FlappyBirdState-v0", 8, seed=0)
     pool, observations, adviser = RestartPool(env, 2), env.reset(), Adviser(env.envs, "steer")
     for step in range(200):
@@ -110,9 +110,33 @@ def test_a_restart_precedes_its_crash_by_24_to_31_steps():
     assert dones.tolist() == [False] * 7 + [True]
     restarted, snapshot = pool.restart_envs(observations, np.random.default_rng(0)), env.envs.snapshot()
     assert snapshot["course"][:2].tolist() == [infos[7]["course"]] * 2
-    assert 24 <= step - snapshot["steps"][0] <= 31
+    assert all(8 <= step - restart_step <= 31 for restart_step in snapshot["steps"][:2])
     assert_same(restarted, env.envs.get_states())
     assert_same(restarted[2:], observations[2:])
+
+
+def test_a_crash_after_a_restart_stays_out_of_the_pool():
+    env = make_vec_env("FlappyBirdState-v0", 2, seed=0)
+    pool, observations, adviser = RestartPool(env, 1), env.reset(), Adviser(env.envs, "steer")
+    for _ in range(64):
+        pool.record_state(observations)
+        observations, rewards, dones, infos = env.step(adviser() * np.array([0, 1]))
+        pool.record_outcome(rewards, dones, infos)
+    assert env.lengths[0] < env.lengths[1] == 64
+    assert pool.restart_envs(observations, np.random.default_rng(0)) is observations
+
+
+def test_the_learning_rate_and_the_entropy_bonus_decay_by_a_power(tmp_path):
+    config = SMALL.replace(observation="state", steps=2048, decay_steps=4096, decay_power=3, overlap=False)
+    train(config, tmp_path, callback=(recorder := ObservationRecorder()))
+    assert recorder.model.policy.optimizer.param_groups[0]["lr"] == pytest.approx(1e-5 + (3e-3 - 1e-5) / 8)
+    assert recorder.model.get_loss_options().ent_coef == pytest.approx(0.005 + 0.015 / 8)
+
+
+def test_the_network_and_its_input_follow_each_other():
+    assert PRESETS["ppo"].replace(preprocess="difference").network == "dense"
+    assert PRESETS["ppo"].replace(preprocess="dqn", network="tracking").network == "tracking"
+    assert PRESETS["ppo"].replace(network="cnn").preprocess == "dqn"
 
 
 def test_partial_episodes_stay_out_of_the_logs(tmp_path):

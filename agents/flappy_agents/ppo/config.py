@@ -49,12 +49,15 @@ class PPOConfig(AdviceConfig):
     """This fraction of the envs restarts shortly before recent crashes. Their episodes are not logged."""
 
     def replace(self, **settings: Any) -> Self:
-        """As `Config.replace`. The network becomes dense if it needs the previous game or pixels."""
+        """As `Config.replace`. The network and its input follow each other, unless both are given."""
         game = settings.get("game", self.game)
         is_same_game = game == self.game or (isinstance(game, str) and parse_game_name(game) == self.game)
-        needs_dense = settings.get("observation") == "state" or (self.network == "centered" and not is_same_game)
-        if self.network in ("centered", "tracking") and needs_dense:
+        is_same_pipeline = settings.get("preprocess", self.preprocess) == self.preprocess
+        loses_input = {"centered": not is_same_game, "tracking": not is_same_pipeline}
+        if self.network in loses_input and (loses_input[self.network] or settings.get("observation") == "state"):
             settings = {"network": "dense"} | settings
+        if settings.get("network") == "cnn" and self.preprocess == "ppo":
+            settings = {"preprocess": "dqn"} | settings
         return super().replace(**settings)
 
     def get_inactive_settings(self) -> dict[str, str]:

@@ -35,6 +35,10 @@ def migrate_config(content: Any) -> dict[str, Any]:
         settings["preprocess"] = re.sub(
             pattern, lambda m: f"{m[1]}{m[2] and f'{m[2]}, '}allow_blended=True)", pipeline
         )
+    if version < 3 and settings.get("algorithm") == "ppo":
+        # These did not exist, so a copy of the config must not take them from today's preset.
+        defaults = {"decay_power": 1.0, "centering_steps": 0, "final_ent_coef": None, "restart_fraction": 0.0}
+        settings = defaults | settings
     return settings
 
 
