@@ -26,7 +26,7 @@ def train_calls(monkeypatch, tmp_path):
     calls = []
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(
-        "flappy_agents.training.trainer.train", lambda *arguments: calls.append(arguments[:2]) or {}
+        "flappy_agents.training.trainer.train", lambda *arguments, **_: calls.append(arguments[:2]) or {}
     )
     return calls
 
@@ -90,7 +90,7 @@ def test_train_prints_only_progress_on_stderr(tmp_path):
 
 
 def test_concurrent_commands_choose_different_directories(run_cli, train_calls, monkeypatch):
-    def start_second_command(_, directory, *__):
+    def start_second_command(_config, directory, *_arguments, **_options):
         train_calls.append(directory.name)
         if len(train_calls) == 1:
             run_cli("train", "thesis-A6")
@@ -102,7 +102,7 @@ def test_concurrent_commands_choose_different_directories(run_cli, train_calls, 
 
 
 def test_error_without_a_message_is_named(run_cli_expecting_error, train_calls, monkeypatch):
-    def exhaust_memory(*_):
+    def exhaust_memory(*_arguments, **_options):
         raise MemoryError
 
     monkeypatch.setattr("flappy_agents.training.trainer.train", exhaust_memory)
