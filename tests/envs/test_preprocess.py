@@ -139,8 +139,8 @@ def test_custom_step_as_keyword_and_wrapper():
 @pytest.mark.parametrize(
     ("pipeline", "message"),
     [
-        ("atari", "must be 'dqn', 'difference' or a list of steps"),
-        ("print('run')", "must be 'dqn', 'difference' or a list of steps"),
+        ("atari", "must be 'dqn', 'difference', 'ppo' or a list of steps"),
+        ("print('run')", "must be 'dqn', 'difference', 'ppo' or a list of steps"),
         ("Stack(0)", "frames must be an integer from 1"),
         ("Stack(size=2)", "unexpected keyword argument 'size'"),
         ("Crop(bottom=49)", "does not fit"),
