@@ -22,6 +22,8 @@ sweep_pong --vary gradient-weight a-minus-p "$@"
 sweep_pong --heuristic steer --vary gradient-weight $weights --vary influence 0.5 --vary decay 1 "$@"
 sweep_pong --heuristic steer --vary gradient-weight a-minus-p-unclipped --vary influence 0.05 0.15 0.5 \
     --vary decay 1 0.999 "$@"
+sweep_pong --heuristic steer --gradient-weight a-minus-p-unclipped --influence 0.15 "$@" \
+    --games 10000 --seeds 0 --out $out-long
 
 for settings in "FlappyBird --frame-skip 4" "Pixelcopter --frame-skip 3"; do
     game="--game $settings --out $out/${settings%% *}"

@@ -24,6 +24,9 @@ flappy-gym sweep thesis-A6 --games 20000 $five_seeds $usual_update --out $out/ad
 flappy-gym sweep flappy-dqn-report --seeds 0 1 2 --steps 50000 --out $out/dqn "$@"
 flappy-gym sweep pixelcopter-dqn-report --seeds 0 1 2 --steps 200000 --out $out/dqn "$@"
 
+sh replication/hee.sh "$@"
+
+python replication/summarize_hee.py runs/hee docs/replication
 python replication/summarise.py $out docs/replication
 python replication/teachers.py $out/teachers.csv
 cp $out/teachers.csv docs/replication/
