@@ -60,7 +60,7 @@ def test_example_is_short_and_uses_no_private_attribute(name):
 def test_optuna_prunes_a_trial(tmp_path, monkeypatch, capsys):
     optuna = pytest.importorskip("optuna")
     monkeypatch.setattr(optuna.pruners.MedianPruner, "prune", lambda _pruner, _study, trial: trial.number == 1)
-    study = run_example("optuna_ppo.py", "2", "65536", directory=tmp_path, monkeypatch=monkeypatch)["study"]
+    study = run_example("optuna_ppo.py", "2", "131072", directory=tmp_path, monkeypatch=monkeypatch)["study"]
     assert [len(trial.intermediate_values) for trial in study.trials] == [3, 1]
     assert "1 trials pruned" in capsys.readouterr().out
 

@@ -24,7 +24,7 @@ from flappy_agents.ppo.features import (
 )
 from flappy_agents.ppo.policy import CnnPolicy, DensePolicy
 from flappy_agents.ppo.update import METRIC_NAMES, Transitions
-from flappy_agents.sb3.adapter import AlgorithmAdapter
+from flappy_agents.sb3.adapter import AlgorithmAdapter, StepSchedule
 from flappy_agents.sb3.advice import ADVICE_FIELDS
 from flappy_agents.sb3.recorder import Recorder
 from flappy_agents.sb3.serializer import RolloutSerializer, State, get_policy_weights, load_policy_weights
@@ -157,8 +157,9 @@ class PPOAdapter(AlgorithmAdapter[PPOConfig]):
         if config.device == "auto" and config.network != "cnn":
             kwargs["device"] = "cpu"  # with envs on the CPU, a small network is faster there
         model: Any = PPO(**{name: getattr(config, name) for name in (*SB3_FIELDS, *EXTENSION_FIELDS)}, **kwargs)
-        model.ent_coef = lambda _: interpolate(
-            config.ent_coef, config.final_ent_coef, model.num_timesteps / config.decay_steps, config.decay_power
+        coefficients = config.ent_coef, config.final_ent_coef
+        model.ent_coef = StepSchedule(
+            lambda: interpolate(*coefficients, model.num_timesteps / config.decay_steps, config.decay_power)
         )
         return model
 
