@@ -13,6 +13,7 @@ from stable_baselines3.common.vec_env import VecEnvWrapper
 from flappy_agents import PRESETS, AlgorithmSpec, register_algorithm
 from flappy_agents.ppo.adapter import SB3_FIELDS, PPOAdapter
 from flappy_agents.ppo.config import PPOConfig
+from flappy_agents.sb3.recorder import Recorder
 from flappy_agents.sb3.serializer import RolloutSerializer
 
 STEPS = 3_000_000
@@ -36,7 +37,15 @@ class ClipRewards(VecEnvWrapper):
         return observations, rewards.clip(*self.bounds), dones, infos
 
 
+class StockRecorder(Recorder):
+    def _on_step(self):
+        infos = [self.locals["infos"][index] for index in self.locals["dones"].nonzero()[0]]
+        self.run_logger.add_episodes(infos, self.num_timesteps)
+        return True
+
+
 class StockAdapter(PPOAdapter):
+    recorder_class = StockRecorder
     serializer_class = RolloutSerializer
 
     def create_model(self, env, **kwargs):
