@@ -47,10 +47,6 @@ class PPORecorder(Recorder):
     model: PPO
     _score = np.nan  # until a rollout has ended
 
-    def get_pending_totals(self) -> tuple[float, float]:
-        logged = slice(self.env.partial_env_count, None)
-        return int(self.env.unwrapped_envs.get_scores()[logged].sum()), float(self.env.returns[logged].sum())
-
     def prepare_checkpoint(self) -> None:
         self.model.finish_update()
         self._log_finished_update()

@@ -7,8 +7,7 @@ import numpy as np
 from stable_baselines3.common.vec_env import VecTransposeImage
 
 from flappy_agents.sb3.vec_env import FlappyVecEnv
-
-type Arrays = dict[str, np.ndarray]
+from flappy_agents.storage.checkpoint import Arrays
 
 POOL_SIZE = 2000
 # A restart is 8 to 31 steps before its crash, and lasts at least RESTART_INTERVAL steps.

@@ -42,7 +42,8 @@ class Recorder(BaseCallback):
 
     def get_pending_totals(self) -> tuple[float, float]:
         """Return the total score and return of the episodes in progress."""
-        return int(self.env.unwrapped_envs.get_scores().sum()), float(self.env.returns.sum())
+        logged = slice(self.env.partial_env_count, None)
+        return int(self.env.unwrapped_envs.get_scores()[logged].sum()), float(self.env.returns[logged].sum())
 
     def log_update(self, metrics: Mapping[str, float]) -> None:
         """Write a row of updates.csv, and dump the model's logger to TensorBoard."""
