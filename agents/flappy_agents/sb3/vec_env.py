@@ -266,17 +266,17 @@ class FlappyVecEnv(VecEnv):
         self, indices: np.ndarray, dones: np.ndarray, terminated: np.ndarray, info: Info
     ) -> dict[int, Info]:
         """Return the final info for each row that is done. Row i of each argument belongs to env `indices[i]`."""
-        rows, seconds = np.flatnonzero(dones), round(time.time() - self._start_time, 6)
-        final_infos = dict(zip(rows.tolist(), _build_infos(info, rows), strict=True))
-        for row, final_info in final_infos.items():
-            index = indices.item(row)
-            final_info["TimeLimit.truncated"] = not terminated[row]
+        rows, seconds = dones.nonzero()[0], round(time.time() - self._start_time, 6)
+        indices, final_infos = indices[rows], _build_infos(info, rows)
+        columns = map(np.ndarray.tolist, (indices, terminated[rows], self.returns[indices], self.lengths[indices]))
+        for final_info, index, is_terminated, episode_return, length in zip(final_infos, *columns, strict=True):
+            final_info["TimeLimit.truncated"] = not is_terminated
             if index >= self.partial_env_count:
-                final_info["episode"] = {"r": self.returns.item(index), "l": self.lengths.item(index), "t": seconds}
+                final_info["episode"] = {"r": episode_return, "l": length, "t": seconds}
                 if self._writer:
                     self._writer.write_row(final_info["episode"])
-            self.returns[index] = self.lengths[index] = 0
-        return final_infos
+        self.returns[indices] = self.lengths[indices] = 0
+        return dict(zip(rows.tolist(), final_infos, strict=True))
 
 
 def step_active_envs(env: VecEnv, indices: np.ndarray, actions: np.ndarray) -> LazyStepReturn:
