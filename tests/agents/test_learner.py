@@ -97,11 +97,11 @@ def test_weights_without_centering_keep_their_outputs_as_a_starting_point(tmp_pa
     np.testing.assert_allclose(tuned.logits(observations), source.logits(observations), atol=1e-5)
 
 
-def test_a_restart_precedes_its_crash_by_8_to_31_steps():
+def test_a_restart_precedes_its_crash_by_4_to_23_steps():
     env = make_vec_env("FlappyBirdState-v0", 8, seed=0)
     pool, observations, adviser = RestartPool(env, 2), env.reset(), Adviser(env.envs, "steer")
     for step in range(200):
-        pool.record_state(observations)
+        pool.record_state()
         # Env 7 stops flapping, and is the first to crash.
         observations, rewards, dones, infos = env.step(adviser() * ((np.arange(8) < 7) | (step < 30)))
         pool.record_outcome(rewards, dones, infos)
@@ -110,7 +110,7 @@ def test_a_restart_precedes_its_crash_by_8_to_31_steps():
     assert dones.tolist() == [False] * 7 + [True]
     restarted, snapshot = pool.restart_envs(observations, np.random.default_rng(0)), env.envs.snapshot()
     assert snapshot["course"][:2].tolist() == [infos[7]["course"]] * 2
-    assert all(8 <= step - restart_step <= 31 for restart_step in snapshot["steps"][:2])
+    assert all(4 <= step - restart_step <= 23 for restart_step in snapshot["steps"][:2])
     assert_same(restarted, env.envs.get_states())
     assert_same(restarted[2:], observations[2:])
 
@@ -119,17 +119,51 @@ def test_a_crash_after_a_restart_stays_out_of_the_pool():
     env = make_vec_env("FlappyBirdState-v0", 2, seed=0)
     pool, observations, adviser = RestartPool(env, 1), env.reset(), Adviser(env.envs, "steer")
     for _ in range(64):
-        pool.record_state(observations)
+        pool.record_state()
         observations, rewards, dones, infos = env.step(adviser() * np.array([0, 1]))
         pool.record_outcome(rewards, dones, infos)
     assert env.lengths[0] < env.lengths[1] == 64
     assert pool.restart_envs(observations, np.random.default_rng(0)) is observations
 
 
+@pytest.mark.parametrize("preprocess", ["ppo", "difference", "Subsample(8)"])
+def test_a_restart_has_the_observation_of_its_state(preprocess):
+    env = create_model(make_vec_env("FlappyBirdPixels-v0", 2, preprocess=preprocess)).get_env()
+    pool, history = RestartPool(env, 1), [env.reset()]
+    dones = np.zeros(2, bool)
+    while not dones[1]:
+        pool.record_state()
+        observations, rewards, dones, infos = env.step(np.array([0, 1]))
+        pool.record_outcome(rewards, dones, infos)
+        history.append(observations)
+    for _ in range(32):
+        pool.record_outcome(np.zeros(2), np.zeros(2, bool), infos)
+    restarted = pool.restart_envs(observations, np.random.default_rng(0))
+    assert_same(restarted[0], history[pool.env.envs.snapshot()["steps"][0]][1])
+
+
+def test_restarts_favor_the_states_whose_outcome_varies():
+    env = make_vec_env("FlappyBirdState-v0", 61, seed=0)
+    pool, observations, rng = RestartPool(env, 60), env.reset(), np.random.default_rng(0)
+    for step in range(13):  # env 60 crashes at step 12, which adds its steps 0, 4 and 8
+        pool.record_state()
+        env.step(np.zeros(61, int))
+        pool.record_outcome(-1.0 * (np.arange(61) == 60) * (step == 12), np.zeros(61, bool), [])
+    crash_rates, rewards = np.array([0, 0.5, 1]), np.zeros(61)
+    for _ in range(8):
+        for _ in range(32):
+            pool.record_outcome(rewards, np.zeros(61, bool), [])
+            rewards[:] = 0
+        observations = pool.restart_envs(observations, rng)
+        origins = env.envs.snapshot()["steps"][:60] // 4
+        rewards[:60] = -1.0 * (rng.random(60) < crash_rates[origins])
+    assert np.mean(origins == 1) > 0.75
+
+
 def test_the_learning_rate_and_the_entropy_bonus_decay_by_a_power(tmp_path):
     config = SMALL.replace(observation="state", steps=2048, decay_steps=4096, decay_power=3, overlap=False)
     train(config, tmp_path, callback=(recorder := ObservationRecorder()))
-    assert recorder.model.policy.optimizer.param_groups[0]["lr"] == pytest.approx(1e-5 + (3e-3 - 1e-5) / 8)
+    assert recorder.model.policy.optimizer.param_groups[0]["lr"] == pytest.approx(1e-5 + (4.5e-3 - 1e-5) / 8)
     assert recorder.model.get_loss_options().ent_coef == pytest.approx(0.005 + 0.015 / 8)
 
 

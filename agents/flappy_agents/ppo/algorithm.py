@@ -165,7 +165,7 @@ class PPO(AdviceMixin, stable_baselines3.PPO):
                 actions, log_probs = self._sample_actions(logits, advice, influence)
                 clipped_actions = actions
                 if pool:
-                    pool.record_state(np.asarray(self._last_obs))
+                    pool.record_state()
                 new_obs, rewards, dones, infos = step_env(clipped_actions)
                 if pool:
                     pool.record_outcome(rewards, dones, infos)

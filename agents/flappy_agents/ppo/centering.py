@@ -37,6 +37,11 @@ class InputCentering(nn.Module):
     def forward(self, inputs: torch.Tensor) -> torch.Tensor:
         return (inputs - self.mean[: inputs.shape[1]]).mul_(self.scale[: inputs.shape[1]])
 
+    def apply_layer(self, layer: nn.Linear, inputs: torch.Tensor) -> torch.Tensor:
+        """Return `layer(self(inputs))` for an image, without the two passes over `inputs`."""
+        offset = layer(self.mean[: inputs.shape[1]] * -self.scale[0])
+        return torch.addcmul(offset, nn.functional.linear(inputs, layer.weight), self.scale[0])
+
     def update_statistics(self, inputs: torch.Tensor, step_count: int) -> None:
         """Add `inputs`, of shape (batch, size), as a sample of `step_count` env steps."""
         self.measured_steps += step_count

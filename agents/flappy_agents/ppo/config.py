@@ -71,25 +71,27 @@ class PPOConfig(AdviceConfig):
         return super().get_inactive_settings() | inactive
 
 
-_FLAPPY_STEPS, _PIXELCOPTER_STEPS, _GENERAL_STEPS = 5_700_000, 5_000_000, 10_000_000
+_FLAPPY_STEPS, _PIXELCOPTER_STEPS, _GENERAL_STEPS = 4_000_000, 5_000_000, 9_000_000
 
 _COMMON = PPOConfig(
     frame_skip=2,
     reward_clip=(-1, 0),  # surviving is the whole task, so other rewards only add variance
     max_episode_steps=1_000,
-    n_envs=512,
-    learning_rate=3e-3,
+    n_envs=1024,
+    learning_rate=4.5e-3,
     final_learning_rate=1e-5,
     gamma=0.95,
     net_arch=(96, 64),
     n_steps=32,
-    batch_size=1024,
+    batch_size=2048,
     n_epochs=1,
-    gae_lambda=0.85,
+    gae_lambda=0.92,
+    ent_coef=0.02,
+    final_ent_coef=0.005,  # a nearly greedy policy visits the states in which the greedy one crashes
     vf_coef=4.0,
     optimizer="muon",
     matrix_lr_scale=5.0,
-    sample_fraction=0.5,
+    sample_fraction=0.625,
     overlap=True,
     restart_fraction=0.25,
 )
@@ -99,12 +101,10 @@ _FLAPPY_PPO = replace(
     steps=_FLAPPY_STEPS,
     # Area averaging keeps each edge's position in the gray level. Without a background, both engines' art matches.
     preprocess="Crop(0, 320, 56, 216), Subsample(1, 8), Binarise(255), Resize(16, 5), Stack(2)",
-    n_envs=1024,
     decay_steps=_FLAPPY_STEPS,
     decay_power=2.0,
     centering_steps=1_000_000,
     initial_logit=-1.5,  # a uniform random policy hits the ceiling
-    ent_coef=0.005,  # a nearly greedy policy visits the states in which the greedy one crashes
 )
 
 _PIXELCOPTER_PPO = replace(
@@ -114,15 +114,18 @@ _PIXELCOPTER_PPO = replace(
     # The copter is in the first column. Obstacles are 4 pixels wide, so every third column shows them all.
     preprocess="Crop(4, 44, 15, 42), Subsample(1, 3), Grayscale(), Stack(7)",
     frame_skip=3,
+    n_envs=512,
     learning_rate=2e-3,
     decay_steps=_PIXELCOPTER_STEPS,
     gamma=0.92,
     network="centered",
     net_arch=(128, 64),
     initial_logit=-1.5,
+    batch_size=1024,
     gae_lambda=0.65,
-    ent_coef=0.02,
+    final_ent_coef=None,
     matrix_lr_scale=4.0,
+    sample_fraction=0.5,
     restart_fraction=0.0,
 )
 
@@ -135,8 +138,6 @@ _GENERAL_PPO = replace(
     decay_power=3.0,
     network="tracking",
     centering_steps=1_000_000,
-    ent_coef=0.02,
-    final_ent_coef=0.005,
 )
 
 PRESETS = {"flappy-ppo": _FLAPPY_PPO, "pixelcopter-ppo": _PIXELCOPTER_PPO, "ppo": _GENERAL_PPO}

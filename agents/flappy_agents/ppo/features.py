@@ -138,10 +138,11 @@ class TrackingFeatures(TrajectoryFeatures):
         """Take pixel values from 0 to 255, in any dtype."""
         pixels, player_rows = self._select_pixels(observations)
         if player_rows is None:
-            outputs = self.activation(self.frame_pair_layer(self.centering(pixels)))
+            outputs = self.activation(self.centering.apply_layer(self.frame_pair_layer, pixels))
             return nn.functional.pad(outputs, (0, self.prediction_count))
         trajectory = self.encode_trajectory(player_rows, observations.shape[2])
-        outputs = self.window_layer(self.centering(pixels)) * WINDOW_GAIN + self.trajectory_layer(trajectory)
+        outputs = self.centering.apply_layer(self.window_layer, pixels) * WINDOW_GAIN
+        outputs = outputs + self.trajectory_layer(trajectory)
         return torch.cat([self.activation(outputs), trajectory[:, -self.prediction_count :]], dim=1)
 
     def measure_inputs(self, observations: torch.Tensor, previous_actions: torch.Tensor, step_count: int) -> None:

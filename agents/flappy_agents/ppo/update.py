@@ -32,6 +32,8 @@ class Transitions(NamedTuple):
     previous_actions: torch.Tensor  # (count, PREVIOUS_ACTION_COUNT), from `get_previous_actions`
 
     def select(self, indices: torch.Tensor) -> Transitions:
+        if indices.is_cpu:  # NumPy allocates huge pages, which take a fraction of the time to fault in
+            return Transitions._make(torch.from_numpy(tensor.numpy().take(indices.numpy(), 0)) for tensor in self)
         return Transitions._make(tensor.index_select(0, indices) for tensor in self)
 
     def split(self, batch_size: int) -> list[Transitions]:
