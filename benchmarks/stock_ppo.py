@@ -1,4 +1,4 @@
-"""A plugin for training.py: SB3's own PPO class, with `flappy-ppo`'s env, network and hyperparameters.
+"""A plugin for training.py: SB3's own PPO class, with `flappy-ppo`'s env and network.
 
 It has the native vector env and the clipped rewards too. It lacks Muon, sampling by advantage, overlap, input
 centering and restarts.
@@ -55,5 +55,6 @@ class StockAdapter(PPOAdapter):
 
 overrides = {"steps": STEPS, "decay_steps": STEPS, "optimizer": "adam", "sample_fraction": 1.0, "overlap": False}
 overrides |= {"centering_steps": 0, "restart_fraction": 0.0, "n_envs": 512, "learning_rate": 2e-3, "decay_power": 1}
+overrides |= {"batch_size": 1024, "gae_lambda": 0.85, "ent_coef": 0.005, "final_ent_coef": None}
 preset = StockConfig(**vars(PRESETS["flappy-ppo"]) | overrides)
 register_algorithm(AlgorithmSpec(StockConfig, StockAdapter, {"flappy-stock-ppo": preset}))
