@@ -87,7 +87,7 @@ def draw_figure(runs):
 
 
 def format_range(values):
-    return f"{values.mean():.1f}" + (f" ({values.min():.1f} to {values.max():.1f})" if len(values) > 1 else "")
+    return f"{values.mean():.1f} ({values.min():.1f} to {values.max():.1f})"
 
 
 def main(root, output_directory):
@@ -97,9 +97,9 @@ def main(root, output_directory):
     table = table.sort_values([*KEY_COLUMNS, "seed"], ascending=[False, True, False, True])
     table.to_csv(output_directory / "hee.csv", index=False, float_format="%.4g")
     draw_figure(runs).savefig(output_directory / "hee.png", dpi=90)
-    print("| Game | w | Update | Seeds | Peak return | Final return |\n|---|---|---|---|---|---|")
+    print("| Game | w | Update | Peak return | Final return |\n|---|---|---|---|---|")
     for (game, influence, condition), cell in table.groupby(KEY_COLUMNS, sort=False):
-        cells = [game.removesuffix("UpDown"), influence or "", condition, len(cell)]
+        cells = [game.removesuffix("UpDown"), influence or "", condition]
         print("|", " | ".join(map(str, [*cells, format_range(cell["peak"]), format_range(cell["final"])])), "|")
 
 
