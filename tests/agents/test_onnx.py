@@ -149,10 +149,11 @@ def test_onnx_agent_runs_on_one_blas_thread(monkeypatch):
 
 
 def test_onnx_agent_has_saliency():
-    observation = game_observations("flappy-ppo", 60)[-1]
+    # An ONNX model takes integers, and the blur of multiples of 16 needs no rounding.
+    observation = game_observations("flappy-ppo", 60)[-1] // 16 * 16
     expected = saliency("flappy-ppo", observation)
     np.testing.assert_allclose(
-        saliency(BUNDLED_FILES["flappy-ppo"], observation), expected, atol=0.1 * expected.max()
+        saliency(BUNDLED_FILES["flappy-ppo"], observation), expected, atol=1e-3 * expected.max()
     )
 
 
