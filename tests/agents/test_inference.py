@@ -149,7 +149,8 @@ def test_any_sb3_model_evaluates_live_and_from_its_zip(algorithm, tmp_path):
     expected = play_episode_lengths(model, 6)
     assert evaluate(model, 6, 200, env_id=STATE_ID).steps.tolist() == expected
     assert evaluate(tmp_path / "model.zip", 6, 200, env_id=STATE_ID, allow_pickle=True).steps.tolist() == expected
-    states = gym.make_vec(STATE_ID, 9).observation_space.sample()
+    (space := gym.make_vec(STATE_ID, 9).observation_space).seed(0)
+    states = space.sample()
     np.testing.assert_array_equal(
         resolve_actor(model).logits(states) > 0, model.predict(states, deterministic=True)[0]
     )
