@@ -82,7 +82,7 @@ def test_flags_set_the_config(run_cli, train_calls, flags, expected):
 
 
 def test_train_prints_only_progress_on_stderr(tmp_path):
-    flags = ["--steps", 1, "--n-envs", 64, "--eval-games", 0]
+    flags = ["--steps", 1, "--n-envs", 10, "--eval-games", 0]
     process = run_python("-m", "flappy_agents", "train", *flags, cwd=tmp_path)
     assert process.stdout == f"saved in runs{os.sep}{DEFAULT_PRESET}\n"
     assert process.stderr.splitlines()[-1].startswith("100%")

@@ -95,6 +95,19 @@ def test_update_equals_sb3_update(options):
     assert np.abs(get_weights(actual)["value_net.weight"] - initial_weights["value_net.weight"]).max() > 1e-3
 
 
+@pytest.mark.filterwarnings("error")
+def test_minibatches_have_equal_sizes(monkeypatch):
+    sizes, compute_loss = [], update.compute_loss
+
+    def record_size(policy, batch, options):
+        sizes.append(len(batch.actions))
+        return compute_loss(policy, batch, options)
+
+    monkeypatch.setattr(update, "compute_loss", record_size)
+    make_model(batch_size=63, n_epochs=1).learn(128)
+    assert sizes == [43, 43, 42]
+
+
 def test_native_and_dummy_vec_env_give_the_same_weights():
     native = make_vec_env("FlappyBirdState-v0", 4, max_episode_steps=40)
     dummy = make_vec_env("FlappyBirdState-v0", 4, max_episode_steps=40, wrapper_class=gymnasium.Wrapper)

@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import math
+import warnings
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import Any, Literal
@@ -88,7 +89,9 @@ class PPO(AdviceMixin, stable_baselines3.PPO):
         self.restart_pool: RestartPool | None = None
         self.pending_transitions: Transitions | None = None
         self._running_update: Future[tuple[list[float], int]] | None = None
-        super().__init__(policy, env, *args, _init_setup_model=False, **kwargs)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "You have specified a mini-batch size")  # ours are not truncated
+            super().__init__(policy, env, *args, _init_setup_model=False, **kwargs)
         if optimizer == "muon":
             if self.policy_kwargs.get("optimizer_class", Muon) is not Muon:
                 raise ValueError("optimizer='muon' conflicts with optimizer_class in policy_kwargs")

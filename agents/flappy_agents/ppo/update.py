@@ -1,5 +1,6 @@
 """PPO's loss and its sampling, on any device and without host synchronization."""
 
+import math
 from typing import NamedTuple
 
 import torch
@@ -36,8 +37,10 @@ class Transitions(NamedTuple):
             return Transitions._make(torch.from_numpy(tensor.numpy().take(indices.numpy(), 0)) for tensor in self)
         return Transitions._make(tensor.index_select(0, indices) for tensor in self)
 
-    def split(self, batch_size: int) -> list[Transitions]:
-        return [Transitions._make(parts) for parts in zip(*(t.split(batch_size) for t in self), strict=True)]
+    def split(self, max_size: int) -> list[Transitions]:
+        """Return batches of equal size. A small last one would get a full optimizer step from a noisy gradient."""
+        count = math.ceil(len(self.actions) / max_size)
+        return [Transitions._make(parts) for parts in zip(*(t.tensor_split(count) for t in self), strict=True)]
 
 
 class LossOptions(NamedTuple):
