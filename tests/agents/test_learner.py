@@ -167,6 +167,14 @@ def test_the_learning_rate_and_the_entropy_bonus_decay_by_a_power(tmp_path):
     assert recorder.model.get_loss_options().ent_coef == pytest.approx(0.005 + 0.015 / 8)
 
 
+def test_weight_decay_shrinks_the_hidden_matrices(tmp_path):
+    norms = []
+    for weight_decay in (0, 10):
+        train(SMALL.replace(weight_decay=weight_decay), run_directory := tmp_path / str(weight_decay))
+        norms.append(load(run_directory).policy.features_extractor.frame_pair_layer.weight.norm())
+    assert norms[1] < norms[0] / 2
+
+
 def test_the_network_and_its_input_follow_each_other():
     assert PRESETS["ppo"].replace(preprocess="difference").network == "dense"
     assert PRESETS["ppo"].replace(preprocess="dqn", network="tracking").network == "tracking"

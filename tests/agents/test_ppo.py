@@ -243,13 +243,14 @@ def test_orthogonalize_equalizes_singular_values(shape):
     assert 0.6 < product.diag().min() <= product.diag().max() < 1.3
 
 
-def test_muon_matches_torch_optimizers():
+@pytest.mark.parametrize("weight_decay", [0, 0.1])
+def test_muon_matches_torch_optimizers(weight_decay):
     torch.manual_seed(0)
     initial = [torch.randn(32, 32), torch.randn(2, 32)]
     actual, expected = ([tensor.clone().requires_grad_() for tensor in initial] for _ in range(2))
     optimizers = [
-        Muon(actual, lr=0.01),
-        torch.optim.Muon(expected[:1], lr=0.1, weight_decay=0, momentum=0.9, ns_steps=4),
+        Muon(actual, lr=0.01, weight_decay=weight_decay),
+        torch.optim.Muon(expected[:1], lr=0.1, weight_decay=weight_decay, momentum=0.9, ns_steps=4),
         torch.optim.Adam(expected[1:], lr=0.01),
     ]
     for _ in range(3):
@@ -326,6 +327,7 @@ def test_presets_train_and_export_with_other_inputs(preset, overrides, tmp_path)
         ({"n_steps": 10**9}, "n_envs \\* n_steps"),
         ({"n_steps": 1, "n_envs": 1}, "at least 2"),
         ({"optimizer": "adam", "matrix_lr_scale": 3}, "no effect"),
+        ({"optimizer": "adam", "weight_decay": 0.3}, "no effect"),
     ],
 )
 def test_unusable_settings_are_rejected_before_writing(overrides, message, tmp_path):

@@ -15,7 +15,7 @@ from flappy_agents.config.base import interpolate
 from flappy_agents.errors import RunError
 from flappy_agents.features import MIN_IMAGE_SIDE
 from flappy_agents.ppo.algorithm import LOOP_FIELDS, PPO
-from flappy_agents.ppo.config import PPOConfig
+from flappy_agents.ppo.config import MUON_FIELDS, PPOConfig
 from flappy_agents.ppo.features import (
     PlayerCenteredFeatures,
     TrackingFeatures,
@@ -149,7 +149,7 @@ class PPOAdapter(AlgorithmAdapter[PPOConfig]):
         size = 3 * count * (kwargs["env"].observation_space.low.nbytes + 64)  # with its shuffled copies
         resources.require_memory(f"a rollout of n_envs * n_steps = {count:,} observations", size)
         if config.optimizer == "muon":
-            kwargs["policy_kwargs"] |= {"optimizer_kwargs": {"matrix_lr_scale": config.matrix_lr_scale}}
+            kwargs["policy_kwargs"] |= {"optimizer_kwargs": {name: getattr(config, name) for name in MUON_FIELDS}}
         if config.device == "auto" and config.network != "cnn":
             kwargs["device"] = "cpu"  # with envs on the CPU, a small network is faster there
         model: Any = PPO(**{name: getattr(config, name) for name in (*SB3_FIELDS, *EXTENSION_FIELDS)}, **kwargs)

@@ -9,6 +9,7 @@ from flappy_agents.config.base import AdviceConfig, AlgorithmSpec, parse_game_na
 from flappy_agents.fields import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, UnitInterval
 
 LayerSize = Annotated[int, Interval(ge=1, le=8192)]
+MUON_FIELDS = ("matrix_lr_scale", "weight_decay")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,6 +42,8 @@ class PPOConfig(AdviceConfig):
     """muon uses Muon for the hidden weight matrices, and Adam for the rest."""
     matrix_lr_scale: PositiveFloat = 10.0
     """Muon's learning rate as a multiple of learning_rate."""
+    weight_decay: NonNegativeFloat = 0.0
+    """Each Muon step shrinks the matrices by this multiple of Muon's learning rate."""
     sample_fraction: Annotated[float, Interval(gt=0, le=1)] = 1.0
     """Learn from this fraction of each rollout, drawn by absolute advantage."""
     overlap: bool = False
@@ -61,7 +64,7 @@ class PPOConfig(AdviceConfig):
         return super().replace(**settings)
 
     def get_inactive_settings(self) -> dict[str, str]:
-        inactive = {"matrix_lr_scale": "with optimizer='adam'"} if self.optimizer == "adam" else {}
+        inactive = dict.fromkeys(MUON_FIELDS, "with optimizer='adam'") if self.optimizer == "adam" else {}
         if self.network in ("centered", "cnn"):
             inactive["centering_steps"] = f"with network={self.network!r}"
         if self.final_learning_rate is None:
@@ -71,7 +74,7 @@ class PPOConfig(AdviceConfig):
         return super().get_inactive_settings() | inactive
 
 
-_FLAPPY_STEPS, _PIXELCOPTER_STEPS, _GENERAL_STEPS = 4_000_000, 5_000_000, 9_000_000
+_FLAPPY_STEPS, _PIXELCOPTER_STEPS, _GENERAL_STEPS = 4_000_000, 3_000_000, 11_000_000
 
 _COMMON = PPOConfig(
     frame_skip=2,
@@ -111,22 +114,17 @@ _PIXELCOPTER_PPO = replace(
     _COMMON,
     game="Pixelcopter",
     steps=_PIXELCOPTER_STEPS,
-    # The copter is in the first column. Obstacles are 4 pixels wide, so every third column shows them all.
-    preprocess="Crop(4, 44, 15, 42), Subsample(1, 3), Grayscale(), Stack(7)",
+    # The copter fills the first column. A long stack determines its position to a fraction of a pixel.
+    preprocess="Crop(4, 44, 15, 47), Grayscale(), Resize(40, 16), Stack(12)",
     frame_skip=3,
     n_envs=512,
-    learning_rate=2e-3,
+    learning_rate=3e-3,
     decay_steps=_PIXELCOPTER_STEPS,
-    gamma=0.92,
+    decay_power=2.0,
     network="centered",
-    net_arch=(128, 64),
+    net_arch=(192, 128, 128),
     initial_logit=-1.5,
-    batch_size=1024,
-    gae_lambda=0.65,
-    final_ent_coef=None,
-    matrix_lr_scale=4.0,
-    sample_fraction=0.5,
-    restart_fraction=0.0,
+    gae_lambda=0.85,
 )
 
 _GENERAL_PPO = replace(
@@ -138,6 +136,7 @@ _GENERAL_PPO = replace(
     decay_power=3.0,
     network="tracking",
     centering_steps=1_000_000,
+    weight_decay=0.1,
 )
 
 PRESETS = {"flappy-ppo": _FLAPPY_PPO, "pixelcopter-ppo": _PIXELCOPTER_PPO, "ppo": _GENERAL_PPO}

@@ -75,9 +75,8 @@ class RestartPool:
         if has_crashed.any():
             for age, snapshot in enumerate(self._snapshots[-2::-1], 1):
                 snapshot_step = (self._step_count // SNAPSHOT_INTERVAL - age) * SNAPSHOT_INTERVAL
-                self._add_to_pool(
-                    snapshot, np.flatnonzero(has_crashed & (self._episode_start_steps <= snapshot_step))
-                )
+                if (is_in_episode := has_crashed & (self._episode_start_steps <= snapshot_step)).any():
+                    self._add_to_pool(snapshot, np.flatnonzero(is_in_episode))
         self._step_count += 1
         self._episode_start_steps[dones] = self._step_count
 
