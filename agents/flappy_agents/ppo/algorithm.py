@@ -90,7 +90,7 @@ class PPO(AdviceMixin, stable_baselines3.PPO):
         self.pending_transitions: Transitions | None = None
         self._running_update: Future[tuple[list[float], int]] | None = None
         with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "You have specified a mini-batch size")  # ours are not truncated
+            warnings.filterwarnings("ignore", "You have specified a mini-batch size")  # see Transitions.split
             super().__init__(policy, env, *args, _init_setup_model=False, **kwargs)
         if optimizer == "muon":
             if self.policy_kwargs.get("optimizer_class", Muon) is not Muon:
