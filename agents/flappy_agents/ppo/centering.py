@@ -5,6 +5,7 @@ from gymnasium import spaces
 from torch import nn
 
 from flappy_agents.features import ScaledFeatures
+from flappy_agents.sparse import SparseLinear, subtract_first_image
 
 # These bound the gain of an input that was constant while it was measured.
 MIN_PIXEL_VARIANCE, MIN_ELEMENT_VARIANCE = 1e-6, 1e-2
@@ -39,8 +40,10 @@ class InputCentering(nn.Module):
 
     def apply_layer(self, layer: nn.Linear, inputs: torch.Tensor) -> torch.Tensor:
         """Return `layer(self(inputs))` for an image, without the two passes over `inputs`."""
+        if deltas := subtract_first_image(inputs):
+            return torch.addcmul(layer(self(inputs[:1])), SparseLinear.apply(deltas, layer.weight), self.scale[0])
         offset = layer(self.mean[: inputs.shape[1]] * -self.scale[0])
-        return torch.addcmul(offset, nn.functional.linear(inputs, layer.weight), self.scale[0])
+        return torch.addcmul(offset, nn.functional.linear(inputs.float(), layer.weight), self.scale[0])
 
     def update_statistics(self, inputs: torch.Tensor, step_count: int) -> None:
         """Add `inputs`, of shape (batch, size), as a sample of `step_count` env steps."""

@@ -150,11 +150,11 @@ class TrackingFeatures(TrajectoryFeatures):
         if self.centering.measured_steps == 0:
             self.column = find_controlled_column(observations, previous_actions)
             self.stored_column.fill_(self.column)
-        self.centering.update_statistics(self._select_pixels(observations)[0], step_count)
+        self.centering.update_statistics(self._select_pixels(observations)[0].float(), step_count)
 
     def _select_pixels(self, observations: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor | None]:
         if self.column < 0:
-            return observations[:, -2:].float().flatten(1), None
+            return observations[:, -2:].flatten(1), None
         player_rows = track_thin_object(observations[..., self.column])
         return self.select_window(observations, player_rows), player_rows
 
@@ -169,14 +169,18 @@ def track_thin_object(columns: torch.Tensor) -> torch.Tensor:
     This is a morphological top-hat transform. `columns` is (..., frames, height), and the result (..., frames).
     A frame in which the object has merged with another keeps the row of the frame before it.
     """
-    pixels = columns.movedim(-1, 0).contiguous()  # torch vectorizes over the last axes
+    height = columns.shape[-1]
+    pixels = columns.contiguous().flatten()  # torch vectorizes one long axis, and the margins separate the frames
     eroded = pixels[:-2].minimum(pixels[1:-1]).minimum(pixels[2:])
     opened = eroded[:-2].maximum(eroded[1:-1]).maximum(eroded[2:])
-    contrasts, rows = (pixels[MARGIN_ROWS:-MARGIN_ROWS] - opened).max(dim=0)
-    tracked_rows = [rows[..., 0]]
+    contrasts = nn.functional.pad(pixels[MARGIN_ROWS:-MARGIN_ROWS] - opened, (MARGIN_ROWS, MARGIN_ROWS))
+    # A key has the contrast and the row, because amax is several times as fast as argmax.
+    keys = contrasts.view(columns.shape).int().mul_(height).sub_(torch.arange(height, device=pixels.device).int())
+    keys = keys[..., MARGIN_ROWS:-MARGIN_ROWS].amax(-1)
+    tracked_keys = [keys[..., 0]]
     for frame in range(1, columns.shape[-2]):
-        tracked_rows.append(torch.where(contrasts[..., frame] > 0, rows[..., frame], tracked_rows[-1]))
-    return torch.stack(tracked_rows, dim=-1) + MARGIN_ROWS
+        tracked_keys.append(torch.where(keys[..., frame] > 0, keys[..., frame], tracked_keys[-1]))
+    return -torch.stack(tracked_keys, dim=-1).long() % height
 
 
 def find_controlled_column(observations: torch.Tensor, previous_actions: torch.Tensor) -> int:

@@ -8,10 +8,8 @@ nonzero deltas, because pipes are vertical. The gradient of W is likewise the ru
 import numpy as np
 import torch
 
+from flappy_agents.sparse import DeltaBatch, accumulate_gradient, append_flagged_indices, create_flags, multiply_deltas
 from flappy_gym.kernels.jit import kernel
-
-# Images in compressed rows, as (starts, pixels, deltas): image i has the entries `starts[i]:starts[i + 1]`.
-type DeltaBatch = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
 class SparseDeltaLinear:
@@ -40,18 +38,18 @@ class SparseDeltaLinear:
             self._pixels = np.empty(size + 1, np.uint32)
             self._deltas = np.empty(size + 1, np.float32)
         starts = np.empty(len(rows) + 1, np.int64)
-        differs = np.zeros(-(-features.shape[1] // 32) * 32, np.uint8)
+        differs = create_flags(features.shape[1])
         _encode_deltas(features, rows, self._width, differs, (starts, self._pixels, self._deltas))
         return starts, self._pixels[: starts[-1]].copy(), self._deltas[: starts[-1]].copy()
 
     def forward(self, batch: DeltaBatch) -> np.ndarray:
         out = np.zeros((len(batch[0]) - 1, self._sums.shape[1]), np.float32)
-        _multiply_deltas(batch, self._sums, out)
+        multiply_deltas(batch, self._sums, out)
         return out
 
     def backward(self, batch: DeltaBatch, gradient: torch.Tensor) -> None:
         """Add the gradient that flows back from these images' outputs."""
-        _accumulate_gradient(batch, gradient.contiguous().numpy(), self._gradient)
+        accumulate_gradient(batch, gradient.contiguous().numpy(), self._gradient)
 
     def take_gradient(self) -> torch.Tensor:
         """Return the weight's gradient since the last call."""
@@ -68,7 +66,6 @@ class SparseDeltaLinear:
 @kernel
 def _encode_deltas(features: np.ndarray, rows: np.ndarray, width: int, differs: np.ndarray, out: tuple) -> None:
     starts, pixels, deltas = out
-    words = differs.view(np.uint64)
     count = starts[0] = 0
     for i in range(len(rows)):
         x = features[rows[i]]
@@ -77,44 +74,8 @@ def _encode_deltas(features: np.ndarray, rows: np.ndarray, width: int, differs: 
         lower, flags = x[width:], differs[width:]
         for k in range(len(lower)):
             flags[k] = lower[k] != x[k]
-        # Nearly all flags are clear, so skip them 32 at a time.
-        for block in range(len(words) // 4):
-            if words[4 * block] | words[4 * block + 1] | words[4 * block + 2] | words[4 * block + 3]:
-                for word in range(4 * block, 4 * block + 4):
-                    if words[word]:
-                        for k in range(8 * word, min(8 * word + 8, len(x))):
-                            pixels[count] = k  # kept only if count is incremented
-                            count += differs[k]
+        count = append_flagged_indices(differs, pixels, count)
         for entry in range(starts[i], count):
             k = pixels[entry]
             deltas[entry] = x[k] - x[k - width] if k >= width else x[k]
         starts[i + 1] = count
-
-
-@kernel
-def _multiply_deltas(batch: DeltaBatch, sums: np.ndarray, out: np.ndarray) -> None:
-    starts, pixels, deltas = batch
-    for i in range(len(out)):
-        row, entry = out[i], starts[i]
-        while entry + 4 <= starts[i + 1]:  # four at a time, to pass over `row` less often
-            a, b = sums[pixels[entry]], sums[pixels[entry + 1]]
-            c, d = sums[pixels[entry + 2]], sums[pixels[entry + 3]]
-            p, q, r, s = deltas[entry], deltas[entry + 1], deltas[entry + 2], deltas[entry + 3]
-            for k in range(len(row)):
-                row[k] += (p * a[k] + q * b[k]) + (r * c[k] + s * d[k])
-            entry += 4
-        for remaining in range(entry, starts[i + 1]):
-            a, p = sums[pixels[remaining]], deltas[remaining]
-            for k in range(len(row)):
-                row[k] += p * a[k]
-
-
-@kernel
-def _accumulate_gradient(batch: DeltaBatch, gradient: np.ndarray, total: np.ndarray) -> None:
-    starts, pixels, deltas = batch
-    for i in range(len(gradient)):
-        row = gradient[i]
-        for entry in range(starts[i], starts[i + 1]):
-            target, delta = total[pixels[entry]], np.float64(deltas[entry])
-            for k in range(len(row)):
-                target[k] += delta * row[k]
