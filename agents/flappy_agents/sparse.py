@@ -50,7 +50,7 @@ def create_flags(size: int) -> np.ndarray:
 
 @inline
 def append_flagged_indices(flags: np.ndarray, indices: np.ndarray, count: int) -> int:
-    """Write the indices of the set flags from `indices[count]`, and return the new count. It needs a spare element."""
+    """Write the set flags' indices from `indices[count]`, and return the new count. It needs a spare element."""
     words = flags.view(np.uint64)
     for block in range(len(words) // 4):  # nearly all flags are clear, so skip them 32 at a time
         if words[4 * block] | words[4 * block + 1] | words[4 * block + 2] | words[4 * block + 3]:

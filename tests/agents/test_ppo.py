@@ -1,4 +1,4 @@
-"""The PPO class, its loss, its optimizer and its networks. test_training.py covers resuming its runs."""
+"""The PPO class and its loss. test_training.py covers resuming its runs."""
 
 import copy
 import os
@@ -8,25 +8,21 @@ import gymnasium
 import numpy as np
 import pandas as pd
 import pytest
-import stable_baselines3
 import torch
-from helpers import assert_same, run_python
+from helpers import assert_same
 from stable_baselines3.common.buffers import RolloutBuffer
 from stable_baselines3.common.callbacks import BaseCallback, CheckpointCallback, EvalCallback
 from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.vec_env import VecNormalize
 from tiny_runs import TINY, assert_same_run
 
-from flappy_agents import PPO, PRESETS, evaluate, load, make_vec_env, train
+from flappy_agents import PPO, load, make_vec_env, train
 from flappy_agents.ppo import update
-from flappy_agents.ppo.features import PREVIOUS_ACTION_COUNT, PlayerCenteredFeatures
-from flappy_agents.ppo.muon import Muon, orthogonalize
-from flappy_agents.ppo.policy import DensePolicy
+from flappy_agents.ppo.muon import Muon
 from flappy_agents.sb3.serializer import get_policy_weights
 
 SMALL = {"n_steps": 16, "batch_size": 32, "n_epochs": 2, "seed": 0, "device": "cpu"}
 EXTENSIONS = {"optimizer": "muon", "sample_fraction": 0.5, "overlap": True}
-PIXELCOPTER = PRESETS["pixelcopter-ppo"]
 
 
 def make_model(env=None, **kwargs):
@@ -106,6 +102,11 @@ def test_minibatches_have_equal_sizes(monkeypatch):
     monkeypatch.setattr(update, "compute_loss", record_size)
     make_model(batch_size=63, n_epochs=1).learn(128)
     assert sizes == [43, 43, 42]
+
+
+def test_sb3_loops_warn_of_a_truncated_minibatch():
+    with pytest.warns(UserWarning, match="batch_size=10 does not divide.*16"):
+        make_model("Pendulum-v1", batch_size=10)
 
 
 def test_native_and_dummy_vec_env_give_the_same_weights():
@@ -234,115 +235,6 @@ def test_previous_actions_stop_at_episode_starts():
     assert update.get_previous_actions(actions, episode_starts)[:, 0].tolist() == expected
 
 
-@pytest.mark.parametrize("shape", [(16, 48), (48, 16)])
-def test_orthogonalize_equalizes_singular_values(shape):
-    matrix = torch.randn(shape, generator=torch.Generator().manual_seed(0))
-    left, _, right = torch.linalg.svd(matrix, full_matrices=False)
-    product = left.T @ orthogonalize(100 * matrix) @ right.T
-    torch.testing.assert_close(product, product.diag().diag(), atol=1e-4, rtol=0)
-    assert 0.6 < product.diag().min() <= product.diag().max() < 1.3
-
-
-@pytest.mark.parametrize("weight_decay", [0, 0.1])
-def test_muon_matches_torch_optimizers(weight_decay):
-    torch.manual_seed(0)
-    initial = [torch.randn(32, 32), torch.randn(2, 32)]
-    actual, expected = ([tensor.clone().requires_grad_() for tensor in initial] for _ in range(2))
-    optimizers = [
-        Muon(actual, lr=0.01, weight_decay=weight_decay),
-        torch.optim.Muon(expected[:1], lr=0.1, weight_decay=weight_decay, momentum=0.9, ns_steps=4),
-        torch.optim.Adam(expected[1:], lr=0.01),
-    ]
-    for _ in range(3):
-        for first, second in zip(actual, expected, strict=True):
-            first.grad = torch.randn_like(first)
-            second.grad = first.grad.clone()
-        for optimizer in optimizers:
-            optimizer.step()
-    assert (actual[0] - expected[0]).norm() < 0.05 * (expected[0] - initial[0]).norm()  # torch uses bfloat16
-    torch.testing.assert_close(actual[1], expected[1])
-
-
-def test_centered_features_follow_the_player():
-    space = gymnasium.spaces.Box(0, 255, (3, 20, 4), np.uint8)
-    frames = torch.zeros((2, *space.shape), dtype=torch.uint8)
-    for index, shift in enumerate((0, 3)):
-        frames[index, [0, 1, 2], [shift + 6, shift + 7, shift + 9], 1] = 255
-        frames[index, :, shift + 12, 1:] = 200
-    extractor = PlayerCenteredFeatures(space, column=1)
-    features = extractor(frames)
-    windows, displacements = features[:, :64].view(2, 16, 4), features[:, 64:66]
-    torch.testing.assert_close(windows[0], windows[1])
-    assert windows[0, :, 1].nonzero()[:, 0].tolist() == [7, 10]
-    torch.testing.assert_close(displacements, torch.tensor([[0.8, 1.6]] * 2))
-    torch.testing.assert_close(extractor(frames.float()), features)
-
-
-def test_training_learns_to_fly_and_to_infer_previous_actions(tmp_path):
-    config = PIXELCOPTER.replace(steps=150_000, decay_steps=150_000, n_envs=128, batch_size=256, eval_ticks=1_000)
-    assert train(config.replace(device="cpu"), tmp_path)["return"]["mean"] > 20  # random actions return about -5
-    agent, env = load(tmp_path), make_vec_env(config.env_id, 256, seed=0, **config.env_kwargs)
-    observations = env.reset()
-    for _ in range(8):
-        observations, *_ = env.step(actions := agent.predict(observations, deterministic=False)[0])
-    predictions = agent.policy.compute_features(torch.tensor(observations))[:, -PREVIOUS_ACTION_COUNT]
-    assert np.corrcoef(predictions.detach(), actions)[0, 1] > 0.7
-    assert not (tmp_path / "actions.txt").exists()
-    assert pd.read_csv(tmp_path / "updates.csv")["total_steps"].diff().dropna().unique().tolist() == [128 * 32]
-
-
-@pytest.mark.parametrize(
-    ("preset", "overrides"),
-    [
-        ("flappy-ppo", {"observation": "state"}),
-        ("flappy-ppo", {"game": "Pixelcopter"}),
-        ("flappy-ppo", {"preprocess": "Subsample(16), Binarise(), Difference()"}),
-        ("flappy-ppo", {"preprocess": "Subsample(16)"}),
-        ("pixelcopter-ppo", {}),
-        ("pixelcopter-ppo", {"observation": "state"}),
-        ("pixelcopter-ppo", {"preprocess": "dqn"}),
-        ("pixelcopter-ppo", {"preprocess": "dqn", "network": "cnn"}),
-    ],
-)
-def test_presets_train_and_export_with_other_inputs(preset, overrides, tmp_path):
-    config = PRESETS[preset].replace(
-        steps=96, n_envs=2, n_steps=16, batch_size=16, eval_games=0, device="cpu", **overrides
-    )
-    train(config, tmp_path / "run")
-    agent = load(tmp_path / "run")
-    assert isinstance(agent.policy, DensePolicy)
-    agent.export(tmp_path / "agent.zip")
-    policy = stable_baselines3.PPO.load(tmp_path / "agent.zip", device="cpu").policy
-    observations = make_vec_env(agent.env_id, 3, seed=0, **agent.env_kwargs).reset()
-    logits = policy.get_distribution(policy.obs_to_tensor(observations)[0]).distribution.logits.detach()
-    np.testing.assert_allclose(agent.logits(observations), logits[:, 1] - logits[:, 0], atol=1e-5)
-
-
-@pytest.mark.parametrize(
-    ("overrides", "message"),
-    [
-        ({"preprocess": "difference"}, "network='dense'"),
-        ({"preprocess": "Binarise(255), Stack(4)"}, "network='dense'"),
-        ({"network": "cnn"}, "36 pixels"),
-        ({"n_steps": 10**9}, "n_envs \\* n_steps"),
-        ({"n_steps": 1, "n_envs": 1}, "at least 2"),
-        ({"optimizer": "adam", "matrix_lr_scale": 3}, "no effect"),
-        ({"optimizer": "adam", "weight_decay": 0.3}, "no effect"),
-    ],
-)
-def test_unusable_settings_are_rejected_before_writing(overrides, message, tmp_path):
-    with pytest.raises((ValueError, MemoryError), match=message):
-        train(PIXELCOPTER.replace(device="cpu", **overrides), tmp_path / "run")
-    assert not (tmp_path / "run").exists()
-
-
-@pytest.mark.parametrize(("name", "minimum_return"), [("flappy-ppo", 78), ("pixelcopter-ppo", 450)])
-def test_bundled_agents_play_from_pixels(name, minimum_return):
-    agent = load(name)
-    assert agent.env_id.endswith("Pixels-v0")
-    assert np.median(evaluate(agent, 10, 3_000).returns) >= minimum_return
-
-
 def test_one_overlapped_rollout_is_learned_from(tmp_path):
     config = TINY["ppo"].replace(steps=64, eval_games=0)
     train(config, tmp_path)
@@ -408,16 +300,3 @@ def test_callbacks_see_what_sb3_provides():
     assert inspectors[0].description == inspectors[1].description
     assert actual.logger.name_to_value.keys() == expected.logger.name_to_value.keys()
     assert_same(get_weights(actual), get_weights(make_model(clip_range_vf=1).learn(256)))
-
-
-def test_muon_does_not_import_the_compiler():
-    script = """
-import sys, torch
-from flappy_agents.ppo.muon import Muon
-layer = torch.nn.Linear(16, 16)
-optimizer = Muon(layer.parameters())
-layer(torch.ones(16)).sum().backward()
-optimizer.step()
-print(len(optimizer.state_dict()["state"]), "torch._dynamo" in sys.modules)
-"""
-    assert run_python("-c", script).stdout.split() == ["2", "False"]

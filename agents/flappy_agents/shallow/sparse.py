@@ -8,7 +8,13 @@ nonzero deltas, because pipes are vertical. The gradient of W is likewise the ru
 import numpy as np
 import torch
 
-from flappy_agents.sparse import DeltaBatch, accumulate_gradient, append_flagged_indices, create_flags, multiply_deltas
+from flappy_agents.sparse import (
+    DeltaBatch,
+    accumulate_gradient,
+    append_flagged_indices,
+    create_flags,
+    multiply_deltas,
+)
 from flappy_gym.kernels.jit import kernel
 
 
